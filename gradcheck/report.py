@@ -1,0 +1,158 @@
+"""What every function of the checker returns, and how it reads."""
+
+from __future__ import annotations
+
+import html
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+Verdict = Literal["pass", "fail", "inconclusive"]
+Number = float | complex
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that is wrong: a gradient, an output, or a value in a training run."""
+
+    input: str
+    """Its name."""
+    kind: str
+    """The pattern that the numbers bear out, or "mismatch" where there is none."""
+    summary: str
+    """What is wrong, as a clause: "the gradient for `bias` is wrong in 3 of 3 entries"."""
+    index: tuple[int, ...] | None = None
+    """The worst entry, where one entry can be blamed."""
+    actual: Number | None = None
+    expected: Number | None = None
+    tolerance: float | None = None
+    """How far `expected` can be trusted."""
+    sources: tuple[str, str] = ("backward", "finite differences")
+    """Where `actual` and `expected` came from."""
+    pattern: str = ""
+    cause: str = ""
+    """A guess at the mistake."""
+    step: int | None = None
+    """The training step, in `compare_training`."""
+
+    def rows(self) -> list[tuple[str, str]]:
+        """The labelled lines that follow the summary."""
+        entry = ""
+        if self.index is not None and self.actual is not None:
+            place = f"[{', '.join(map(str, self.index))}]" if self.index else ""
+            entry = f"{self.input}{place}: {self.sources[0]} gave "
+            if self.expected is None:
+                entry += f"{self.actual:.4g}"
+            else:
+                digits = _digits_that_differ(self.actual, self.expected)
+                entry += f"{self.actual:.{digits}g}, {self.sources[1]} {self.expected:.{digits}g}"
+            if self.tolerance:
+                entry += f" (good to {self.tolerance:.0e})"
+        return [("worst entry", entry), ("pattern", self.pattern), ("perhaps", self.cause)]
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """A verdict with its evidence. Truthy only on a pass."""
+
+    subject: str
+    verdict: Verdict
+    summary: str = ""
+    """What passed, or the reason for doubt. On a failure, what is left to say besides findings."""
+    findings: tuple[Finding, ...] = ()
+    resolution: float | None = None
+    """On a pass, the smallest error that would have been caught, relative to a gradient's size."""
+    checked: tuple[str, ...] = ()
+    unchecked: Mapping[str, str] = field(default_factory=dict)
+    """Everything that was not judged, by name, with the reason."""
+    next_step: str = ""
+    notes: tuple[str, ...] = ()
+    replay: str = ""
+    figures: Mapping[str, Any] = field(default_factory=dict)
+    """Measurements particular to the function: calls made, draws judged, the gap per step."""
+
+    def __bool__(self) -> bool:
+        return self.verdict == "pass"
+
+    def __str__(self) -> str:
+        lines = []
+        for finding in self.findings:
+            aside = f" ({self.summary})" if self.summary and not lines else ""
+            lines.append(f"{self.subject}: {finding.summary}{aside}.")
+            lines += _table(finding.rows())
+        if not self.findings:
+            lines.append(f"{self.subject}: {self.verdict}. {self.summary}")
+        rows = [("unchecked", f"`{name}`: {why}") for name, why in self.unchecked.items()]
+        rows += [("note", note) for note in self.notes]
+        lines += _table([*rows, ("next step", self.next_step), ("replay", self.replay)])
+        return printable("\n".join(lines))
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        colour = {"pass": "#2e8540", "fail": "#cd2026", "inconclusive": "#d99000"}[self.verdict]
+        style = f"border-left: 4px solid {colour}; padding-left: 0.8em; white-space: pre-wrap"
+        return f'<pre style="{style}">{html.escape(str(self))}</pre>'
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data. Complex numbers become [real, imaginary]; NaN and infinities, strings."""
+        return dict(_plain(self))
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), allow_nan=False)
+
+
+class GradcheckError(AssertionError):
+    """Raised for anything but a pass. `.report` holds the evidence."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)
+        self.report = report
+
+
+def deliver(report: Report, raise_exception: bool) -> Report:
+    """The last line of every public function."""
+    __tracebackhide__ = True
+    if raise_exception and not report:
+        raise GradcheckError(report)
+    return report
+
+
+def printable(text: str) -> str:
+    """The text with control characters spelled out, so that a name cannot drive a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def listed(names: Any, most: int = 6) -> str:
+    """Names in backticks, as a sentence lists them: "`x`, `w` and `b`"."""
+    quoted = [f"`{name}`" for name in names]
+    if len(quoted) > most:
+        quoted[most - 1 :] = [f"{len(quoted) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))
+
+
+def _table(rows: list[tuple[str, str]]) -> list[str]:
+    return [f"  {label:<13}" + text.replace("\n", "\n" + " " * 15) for label, text in rows if text]
+
+
+def _digits_that_differ(a: Number, b: Number) -> int:
+    first = next((n for n in range(1, 16) if f"{a:.{n}g}" != f"{b:.{n}g}"), 2)
+    return max(4, first + 2)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Report | Finding):
+        return {f.name: _plain(getattr(value, f.name)) for f in fields(value)}
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if hasattr(value, "tolist"):
+        return _plain(value.tolist())
+    if isinstance(value, complex):
+        return [_plain(value.real), _plain(value.imag)]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    return value if isinstance(value, str | int | None) else repr(value)
