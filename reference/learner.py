@@ -1,0 +1,46 @@
+"""What the NumPy learners have in common."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from reference import network
+from reference.losses import LOSSES
+from reference.parameters import flatten, unflatten
+from reference.plan import Plan
+from reference.types import Array, Data, Matrix, Parameters, Step, Tally
+
+
+class NumpyLearner(ABC):
+    converged = False
+
+    def __init__(self, plan: Plan, start: Parameters, data: Data) -> None:
+        self.plan, self.data = plan, data
+        self.weights = flatten(start)
+        self.named = unflatten(self.weights, start)
+
+    def parameters(self) -> Parameters:
+        return unflatten(self._final().astype(self.weights.dtype), self.named)
+
+    def score(self, data: Data) -> Tally:
+        z, _ = network.forward(self.parameters(), data.X, self.plan.activation)
+        row_loss, _ = LOSSES[self.plan.loss]
+        return Tally(float(row_loss(z, data.y).mean(dtype=np.float64)), mistakes(z, data.y))
+
+    @abstractmethod
+    def _final(self) -> Array:
+        """The vector of parameters to predict with."""
+
+    def _evaluate(self, parameters: Parameters, X: Matrix, y: Array) -> network.Evaluation:
+        plan = self.plan
+        return network.loss_and_gradients(
+            parameters, X, y, loss=plan.loss, activation=plan.activation, l2=plan.l2
+        )
+
+    def _named_copy(self, vector: Array, prefix: str = "") -> Step:
+        copy = unflatten(vector.astype(self.weights.dtype), self.named)
+        return {prefix + name: value for name, value in copy.items()}
+
+
+def mistakes(z: Array, y: Array) -> int:
+    return int(np.count_nonzero((z >= 0) != y))

@@ -1,0 +1,27 @@
+"""Names for the data that passes between modules."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any
+"""(rows, features): an array, or a SciPy CSR matrix."""
+Parameters: TypeAlias = dict[str, Array]
+"""`W` and `b` for one unit; `W1`, `b1`, `W2`, ... for layers. A `W` is (n_out, n_in)."""
+Step: TypeAlias = dict[str, Any]
+"""One update: its rows, their loss and gradients, then the parameters that it left."""
+
+
+class Data(NamedTuple):
+    """Checked rows, with labels 0 and 1 in the dtype of the features."""
+
+    X: Matrix
+    y: Array
+
+
+class Tally(NamedTuple):
+    """How a pass over some rows went."""
+
+    loss: float
+    mistakes: int

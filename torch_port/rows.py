@@ -1,0 +1,58 @@
+"""Moving checked NumPy and SciPy data to a device. Sparse rows stay sparse."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reference.types import Array, Data, Matrix
+from reference.validation import is_sparse
+
+
+class SparseRows(NamedTuple):
+    """The stored entries of a matrix, row after row."""
+
+    values: Tensor
+    columns: Tensor
+    starts: Tensor
+    """Row r is entries starts[r] to starts[r + 1]."""
+
+
+def check_device(device: str | torch.device) -> torch.device:
+    try:
+        device = torch.device(device)
+    except (RuntimeError, TypeError):
+        raise ValueError(f'device must be such as "cpu" or "cuda", but is {device!r}.') from None
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise ValueError(f'The device "{device}" is not available here: use device="cpu".')
+    return device
+
+
+def tensor(array: Array, device: torch.device) -> Tensor:
+    """On the CPU it shares the array's memory where torch allows that."""
+    return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(device)
+
+
+def features(X: Matrix, device: torch.device) -> Tensor | SparseRows:
+    if not is_sparse(X):
+        return tensor(X, device)
+    return SparseRows(*(tensor(part, device) for part in (X.data, X.indices, X.indptr)))
+
+
+class Batches:
+    """The training rows on a device."""
+
+    def __init__(self, data: Data, device: torch.device) -> None:
+        self.data, self.device = data, device
+        self.X, self.y = features(data.X, device), tensor(data.y, device)
+
+    def take(self, rows: Array) -> tuple[Tensor | SparseRows, Tensor]:
+        if len(rows) == len(self.y) and (np.diff(rows) == 1).all():
+            return self.X, self.y
+        if isinstance(self.X, Tensor):
+            return self.X.index_select(0, tensor(rows, self.device)), self.labels(rows)
+        return features(self.data.X[rows], self.device), self.labels(rows)
+
+    def labels(self, rows: Array) -> Tensor:
+        return tensor(self.data.y[rows], self.device)
