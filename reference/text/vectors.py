@@ -1,0 +1,115 @@
+"""Word vectors, and their text format: a word and its numbers on each line."""
+
+import gzip
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain, islice
+from os import PathLike
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import ArrayLike, NDArray
+
+from reference.text.tokens import fold
+
+MAX_NUMBERS = 1_000_000_000
+MAX_LINE_LENGTH = 1_000_000
+_BLOCK = 2_000  # lines
+_COUNTS = re.compile(r"(\d{1,12})[ \t]+(\d{1,6})")
+_NUMBER = re.compile(r"[-+]?\.?\d[\d.eE+-]*")
+
+
+class WordVectors:
+    """`matrix[rows[word]]` is a word's vector."""
+
+    def __init__(self, words: Sequence[str], matrix: ArrayLike) -> None:
+        self.matrix = np.asarray(matrix, dtype=np.float32)
+        self.rows = dict(zip(words, range(len(words)), strict=True))
+        if self.matrix.ndim != 2 or not len(words) == len(self.rows) == len(self.matrix):
+            raise ValueError(
+                f"vectors need distinct words and a row of numbers for each, but there are "
+                f"{len(words)} words ({len(self.rows)} distinct) and the shape {self.matrix.shape}."
+            )
+
+    def __repr__(self) -> str:
+        return f"WordVectors({len(self.rows)} words, {self.matrix.shape[1]} dimensions)"
+
+    def row(self, token: str) -> int:
+        """The row that stands for a token, or -1. Vector files seldom list contractions."""
+        stand_ins = ("n't", "not") if token.endswith("n't") else (token.partition("'")[0],)
+        return next((self.rows[word] for word in (token, *stand_ins) if word in self.rows), -1)
+
+
+def read_vectors(path: str | PathLike[str]) -> WordVectors:
+    """Read GloVe's or word2vec's text format, plain or gzipped, in UTF-8.
+
+    Words are folded as tokens are. Of "Good" and "good", the lower-case one is kept.
+    """
+    try:
+        words, matrix = _parse(_lines(path))
+    except (UnicodeDecodeError, gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise ValueError(f"{path} is not a UTF-8 text file of word vectors: {error}.") from None
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+    rows: dict[str, int] = {}
+    for row, word in enumerate(fold("\n".join(words)).split("\n")):
+        if word not in rows or word == words[row] != words[rows[word]]:
+            rows[word] = row
+    return WordVectors(list(rows), matrix if len(rows) == len(words) else matrix[[*rows.values()]])
+
+
+def _lines(path: str | PathLike[str]) -> Iterator[tuple[int, str]]:
+    opener = gzip.open if str(path).lower().endswith(".gz") else open
+    with opener(path, "rt", encoding="utf-8-sig") as file:
+        for number, line in enumerate(iter(partial(file.readline, MAX_LINE_LENGTH), ""), 1):
+            if len(line) == MAX_LINE_LENGTH:
+                raise ValueError(f"line {number} is longer than {MAX_LINE_LENGTH:,} characters.")
+            if line := line.strip(" \t\n"):
+                yield number, line.replace("\t", " ")
+
+
+def _parse(lines: Iterator[tuple[int, str]]) -> tuple[list[str], NDArray[np.float32]]:
+    first = next(lines, (0, ""))
+    if header := _COUNTS.fullmatch(first[1]):  # word2vec begins with its two sizes
+        promised, size = map(int, header.groups())
+    else:
+        promised, size = 0, len(first[1].split()) - 1
+        lines = chain([first], lines)
+    if size < 1:
+        raise ValueError("the first line must be a word and its numbers, with spaces between.")
+    words: list[str] = []
+    blocks = []
+    while block := [_entry(*line, size) for line in islice(lines, _BLOCK)]:
+        words += [word for _, word, _ in block]
+        if max(len(words), promised) * size > MAX_NUMBERS:
+            raise ValueError(f"it holds more than {MAX_NUMBERS:,} numbers; keep its first lines.")
+        blocks.append(_numbers(block))
+    if not words or promised not in (0, len(words)):
+        raise ValueError(f"its first line promises {promised:,} words, but {len(words):,} follow.")
+    return words, np.concatenate(blocks).reshape(-1, size)
+
+
+def _entry(number: int, line: str, size: int) -> tuple[int, str, str]:
+    word, _, values = line.partition(" ")
+    if line.count(" ") != size:  # padded columns, a word with spaces in it, or a mistake
+        fields = list(filter(None, line.split(" ")))
+        if len(fields) <= size or any(map(_NUMBER.fullmatch, fields[1:-size])):
+            raise ValueError(f"line {number} has {len(fields) - 1} numbers, not {size}.")
+        word, values = " ".join(fields[:-size]), " ".join(fields[-size:])
+    return number, word, values
+
+
+def _numbers(block: list[tuple[int, str, str]]) -> NDArray[np.float32]:
+    fields = pc.split_pattern(pa.array([values for _, _, values in block]), " ").flatten()
+    try:
+        numbers = np.array(fields.cast(pa.float32()))
+    except pa.ArrowInvalid:
+        numbers = np.full(1, np.nan, np.float32)
+    if np.isfinite(numbers).all():
+        return numbers
+    if len(block) == 1:
+        raise ValueError(f"line {block[0][0]} holds a value that is not a finite number.")
+    return np.concatenate([_numbers([entry]) for entry in block])  # to name the line
