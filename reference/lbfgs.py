@@ -1,7 +1,7 @@
 """L-BFGS, driven by the hand-derived gradient. It works in the dtype of the data."""
 
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from reference.learner import NumpyLearner, mistakes
 from reference.parameters import flatten, unflatten
 from reference.plan import Plan
+from reference.scaling import Scaling
 from reference.types import Array, Data, Parameters, Step, Tally
 
 MEMORY = 10
@@ -25,7 +26,8 @@ class Point(NamedTuple):
 class Curvature:
     """The last few moves with the change of gradient over each, which stand in for the Hessian."""
 
-    def __init__(self) -> None:
+    def __init__(self, guess: Callable[[Array], Array]) -> None:
+        self.guess = guess
         self.pairs: deque[tuple[Array, Array, float]] = deque(maxlen=MEMORY)
 
     def remember(self, move: Array, change: Array) -> None:
@@ -36,15 +38,16 @@ class Curvature:
     def direction(self, gradient: Array) -> Array:
         """-(inverse Hessian) @ gradient, by the two-loop recursion."""
         if not self.pairs:
-            scaled = gradient / np.abs(gradient).max()
-            return -scaled / np.linalg.norm(scaled)
+            unit = gradient / np.abs(gradient).max()
+            guess = self.guess(unit)
+            return -guess / np.sqrt(unit @ guess)
         direction = -gradient
         shares = []
         for move, change, bend in reversed(self.pairs):
             shares.append(float(move @ direction) / bend)
             direction -= shares[-1] * change
         _, change, bend = self.pairs[-1]
-        direction *= bend / (change @ change)
+        direction = self.guess(direction) * (bend / (change @ self.guess(change)))
         for move, change, bend in self.pairs:
             direction += (shares.pop() - float(change @ direction) / bend) * move
         return direction
@@ -53,7 +56,7 @@ class Curvature:
 class LBFGS(NumpyLearner):
     def __init__(self, plan: Plan, start: Parameters, data: Data) -> None:
         super().__init__(plan, start, data)
-        self.curvature = Curvature()
+        self.curvature = Curvature(Scaling(data.X, plan.l2) if "W" in start else lambda same: same)
         self.here = self._point(self.weights)
 
     def epoch(self, number: int, order: Array, watch: bool) -> Generator[Step, None, Tally]:
@@ -65,7 +68,9 @@ class LBFGS(NumpyLearner):
             )
             self.here = after
         # Where no step lowers the loss, it is as low as this dtype can show.
-        self.converged = after is None or np.abs(after.gradient).max() <= self.plan.tol
+        self.converged = after is None or (
+            max(before.loss - after.loss, np.abs(after.gradient).max()) <= self.plan.tol
+        )
         if watch:
             step = {"loss": self.weights.dtype.type(before.loss)}
             yield step | self._named_copy(before.gradient, "d") | self._named_copy(self._final())

@@ -29,7 +29,7 @@ class Outcome(NamedTuple):
     history: list[Epoch]
     best_epoch: int
     stopped: str
-    """"converged", "perfect", "patience" or "epochs"."""
+    """Why: "converged", "perfect", "patience" or "epochs"."""
 
 
 class Learner(Protocol):

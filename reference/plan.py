@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     solver: str
-    """"rule" (the perceptron's), "sgd", "adam" or "lbfgs"."""
+    """One of "rule" (the perceptron's), "sgd", "adam" or "lbfgs"."""
     loss: str
     activation: str
     l2: float

@@ -36,7 +36,7 @@ class Settings(Classifier):
     monitor: str = "accuracy"
     """What counts as progress: on the validation rows if there are any, else on training rows."""
     tol: float = 1e-4
-    """The least fall in loss that is progress, and the gradient size at which L-BFGS stops."""
+    """The least fall in loss that is progress. L-BFGS also waits for a gradient this small."""
     stop_when_perfect: bool = False
     """Stop after an epoch without mistakes."""
 
@@ -92,7 +92,7 @@ class OneUnit(Classifier):
 @dataclass(eq=False, repr=False, kw_only=True)
 class PerceptronSettings(Settings, OneUnit):
     average: bool | str = "auto"
-    """"auto" takes the mean weights, unless the last epoch showed the final ones to be perfect."""
+    """With "auto", predict with the mean weights, unless the last epoch had no mistake."""
     stop_when_perfect: bool = True
 
     def plan(self, n_rows: int) -> Plan:
@@ -105,7 +105,7 @@ class SigmoidSettings(Settings):
 
     loss: str = "cross_entropy"
     solver: str = "auto"
-    """"auto" is L-BFGS, or SGD if a setting is given that L-BFGS has no use for."""
+    """With "auto": L-BFGS, or SGD if a setting is given that L-BFGS has no use for."""
     batch_size: int | None = 32
     """None is all the rows."""
 
@@ -140,12 +140,11 @@ class MLPSettings(SigmoidSettings):
     """The width of each hidden layer."""
     activation: str = "relu"
     solver: str = "adam"
-    batch_size: int | None = 128
+    batch_size: int | None = 64
     epochs: int = 200
     l2: float | None = 1e-4
-    init: str = "auto"
-    """"auto" is He scaling for ReLU, and Glorot's otherwise."""
-    patience: int | None = 10
+    init: str = "glorot"
+    patience: int | None = 20
     monitor: str = "loss"
 
     def _hidden(self) -> tuple[int, ...]:
@@ -161,6 +160,4 @@ class MLPSettings(SigmoidSettings):
     def _init(self) -> str:
         if self.init == "zeros":
             raise ValueError("An MLP cannot start from zero weights: its units would stay alike.")
-        if self.init == "auto":
-            return "he" if self.activation == "relu" else "glorot"
         return super()._init()

@@ -30,9 +30,9 @@ class LBFGS(TorchLearner):
         tally = Tally(float(loss), mistakes(self.z, self.batches.y))
         step = {"loss": loss} | self.gradients() if watch else {}
         self.optimizer.step(self._loss)
-        lower = bool(self._loss() < loss)
+        fall = float(loss - self._loss())
         steepest = max(float(gradient.abs().max()) for gradient in self.gradients().values())
-        self.converged = not lower or steepest <= self.plan.tol
+        self.converged = fall <= 0 or max(fall, steepest) <= self.plan.tol
         if watch:
             yield step | self._copies(self.named)
         return tally
