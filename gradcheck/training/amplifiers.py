@@ -1,0 +1,56 @@
+"""The two common ways in which training turns a rounding error into a sudden, real difference."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gradcheck.training.track import OPENING, Track, alignment, largest
+
+
+def normalised_noise(track: Track, allowed: float, agreeing: Sequence[Track]) -> bool:
+    """Whether the wrong entries are those where another array, the gradient, is mostly noise.
+
+    Adam divides each entry of a gradient by its own past size. Where that is only rounding, the
+    two runs take full steps in unrelated directions.
+    """
+    wrong = np.flatnonzero(np.abs(track.now.difference) > allowed)
+    excess = np.abs(track.now.difference[wrong]) - allowed
+    stride = max(largest(track.move), largest(track.now.a - track.before.a))
+    for gradient in agreeing:
+        if gradient.form.shape == track.form.shape and gradient.form.parts == track.form.parts:
+            errors = np.abs([gradient.now.difference[wrong], gradient.before.difference[wrong]])
+            noise = errors.max(axis=0) / np.maximum(gradient.peaks[wrong], 1e-300)
+            if (excess <= 10 * noise * stride).all():
+                return True
+    return False
+
+
+def flipped_unit(track: Track, everything: Sequence[Track]) -> bool:
+    """Whether the new gap is what a ReLU leaves when the runs round it to either side of zero.
+
+    That adds one sample's term to the weights and the bias of one unit in a hidden layer.
+    """
+    shape = track.form.shape
+    if len(shape) < 2 or track.form.parts != 1 or track.now.gap <= 3 * max(track.gaps):
+        return False
+    added = np.abs(track.added).reshape(shape)
+    for axis in {0, len(shape) - 1}:
+        width = shape[axis]
+        by_unit = np.moveaxis(added, axis, 0).reshape(width, -1).max(axis=1)
+        units = np.flatnonzero(by_unit > by_unit.max() / 10)
+        sharing = [t for t in everything if width in t.form.shape and t.form.shape != shape]
+        if not (sharing and len(units) <= 1 + width // 32 < width):
+            continue
+        a, b = (values.reshape(shape).take(units, axis).ravel() for values in track.now[:2])
+        if np.count_nonzero(np.abs(a - b) > 1e-3 * track.now.gap) < min(2, len(a)):
+            continue  # a single stray entry
+        if len(a) > 2 and a.any() and abs(alignment(a - b, b)) > 1 - 1e-6:
+            continue  # the unit's whole gradient, rescaled
+        biases = [t for t in sharing if t.form.length == width and len(t.form.shape) == 1]
+        in_bias = any(largest(np.delete(t.added, units)) < largest(t.added) / 3 for t in biases)
+        settled = track.steps >= OPENING
+        if (in_bias or (settled and not biases)) and (a.any() == b.any() or (settled and in_bias)):
+            return True
+    return False

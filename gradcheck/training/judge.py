@@ -1,0 +1,166 @@
+"""Deciding, step by step, whether rounding explains the gap between two runs.
+
+The first steps must agree to the runs' precision. After that a gap may grow to any size, but only
+gradually: rounding errors compound, while a fault arrives at once or pushes steadily.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Sequence
+
+from gradcheck.arrays import EPS
+from gradcheck.report import Finding
+from gradcheck.training import findings
+from gradcheck.training.amplifiers import flipped_unit, normalised_noise
+from gradcheck.training.push import Watch
+from gradcheck.training.track import MEMORY, OPENING, Track, alignment, largest, norm
+
+GROWTH = 30
+"""How many times its recent size a gap may reach in one step."""
+CONSTANT = 1e-6
+"""What a float32 constant or operation inside float64 code may cost."""
+
+
+class Judge:
+    def __init__(self) -> None:
+        self.eps = EPS["float64"]
+        """The coarsest precision in either run: whatever it touches, it passes on."""
+        self.resolutions: list[float] = []
+        """For each step, the jump that the least sensitive name could have made unnoticed."""
+        self.flips: list[int] = []
+        self.unanchored: dict[str, int] = {}
+        """Names that follow the noise in a gradient, and since which step."""
+        self.noise: set[str] = set()
+        """Names that have been nothing but rounding error."""
+        self._levels: deque[float] = deque([0.0], maxlen=MEMORY)
+        self._aftershock = (-1, 0.0)
+        self._watches: dict[str, Watch] = {}
+
+    def step(self, number: int, tracks: Sequence[Track]) -> list[Finding]:
+        """What is wrong at this step, or has been shown by it."""
+        self.eps = max([self.eps, *(track.eps for track in tracks)])
+        floats = [track for track in tracks if track.eps]
+        until, shock = self._aftershock
+        level = max(*self._levels, shock if number <= until else 0)
+        allowed = {track.name: self._allowance(track, level) for track in tracks}
+        suspects = [track for track in tracks if track.now.gap > allowed[track.name]]
+        quiet = self._only_noise(suspects, floats) if suspects else []
+        suspects = [track for track in suspects if track not in quiet]
+        self.noise |= {track.name for track in quiet}
+        self.noise -= {
+            t.name
+            for t in floats
+            if t.name in self.noise and max(*t.gaps, t.now.gap) < 0.01 * t.scale
+        }
+        if suspects:
+            suspects = self._unexplained(number, suspects, floats, allowed)
+
+        pushed = self._pushed(number, self._telling(floats))
+        if suspects or pushed:
+            begun = [
+                watch
+                for watch in self._watches.values()
+                if watch.push and watch.push.step < number and len(watch.track.now.a) > 2
+            ]
+            sudden = [findings.jump(number, track, allowed[track.name]) for track in suspects]
+            steady = [findings.steady(w.track, w.push) for w in pushed or begun if w.push]
+            steady.sort(key=lambda finding: finding.step or 0)
+            earlier = [finding for finding in steady if finding.step != number]
+            return earlier + [f for f in sudden if f.input not in {e.input for e in earlier}]
+
+        telling = self._telling(floats)
+        self._levels.append(max(map(_typical_drift, telling), default=0.0))
+        self.resolutions.append(max((allowed[t.name] / t.scale for t in telling), default=0.0))
+        return []
+
+    def _telling(self, tracks: list[Track]) -> list[Track]:
+        """Those whose relative gap says something about the runs."""
+        untelling = self.noise | self.unanchored.keys()
+        return [track for track in tracks if track.scale and track.name not in untelling]
+
+    def _allowance(self, track: Track, level: float) -> float:
+        if not track.eps:
+            return 0.0
+        size = track.now.size
+        # A long sum loses digits, but seldom more than two fifths of those there are.
+        rounding = self.eps**0.58 * size + 4 * self.eps * track.scale + 4 * track.tiny
+        compounded = GROWTH * max(*track.gaps, level * max(size, *track.sizes))
+        allowed = rounding + compounded
+        if track.steps <= OPENING:
+            return allowed + CONSTANT * size
+        return allowed + (CONSTANT * largest(track.move) if track.now.gap > allowed else 0)
+
+    def _only_noise(self, suspects: list[Track], floats: list[Track]) -> list[Track]:
+        """Those whose terms cancel, such as a bias's gradient on balanced classes.
+
+        What is left of such a sum is as large as the rounding of the step's other values.
+        """
+        others = [track for track in floats if track not in suspects]
+        seen = max((track.drift for track in others if track.steps == 1), default=0.0)
+        eps = max(self.eps, min(seen, EPS["float32"]))
+        share = max(min(8 * eps, eps**0.9), 1e-11)
+        floor = share * max((track.now.size for track in others), default=0.0)
+        return [t for t in suspects if t.eps and t.now.gap <= floor and not _rescaled(t)]
+
+    def _unexplained(
+        self, number: int, suspects: list[Track], floats: list[Track], allowed: dict[str, float]
+    ) -> list[Track]:
+        agreeing = [track for track in floats if track not in suspects]
+        excused = [t for t in suspects if t.eps and normalised_noise(t, allowed[t.name], agreeing)]
+        left = [track for track in suspects if track not in excused]
+        if fresh := [track for track in excused if track.name not in self.unanchored]:
+            shock = max(track.drift for track in fresh)
+            self._aftershock = number + 2, shock
+            self.unanchored |= {t.name: number for t in fresh if _typical_drift(t) > 0.01}
+            if number > 0:  # this step's loss and gradients may come from those weights already
+                left = [t for t in left if _rescaled(t) or t.now.gap > self._allowance(t, shock)]
+
+        # A flip needs an input within the runs' gap of zero, which float64 all but rules out.
+        possible = self.eps > EPS["float64"] or max(self._levels) > CONSTANT
+        possible &= all(track.eps and not _rescaled(track) for track in left)
+        telling = self._telling(floats)
+        if left and possible and any(flipped_unit(track, telling) for track in telling):
+            self.flips.append(number)
+            return []
+        return left
+
+    def _pushed(self, number: int, floats: list[Track]) -> list[Watch]:
+        for track in floats:
+            if track.name not in self._watches or self._watches[track.name].track is not track:
+                self._watches[track.name] = Watch(track)
+        watches = [self._watches[track.name] for track in floats]
+        return [
+            w for w in watches if w.convinced(number, self.eps, lambda t: self._bias(t, floats))
+        ]
+
+    def _bias(self, track: Track, floats: list[Track]) -> float:
+        """The share of an update that rounding can get wrong in the same way at every step.
+
+        A small update to a large value loses its last digits, and whatever follows that value
+        inherits the error.
+        """
+        alike = (
+            [t for t in floats if t.form.shape == track.form.shape]
+            if track.form.length > 1
+            else floats
+        )
+        stiffness = [t.now.size / move for t in alike if (move := largest(t.move))]
+        least = 10 * CONSTANT if self.eps == EPS["float64"] else self.eps**0.58
+        if self._watches[track.name].push is None and track.steps > OPENING:
+            least = max(least, GROWTH * max(self._levels))  # one run may simply be a little ahead
+        return max(least, self.eps * max(stiffness, default=0.0))
+
+
+def _typical_drift(track: Track) -> float:
+    """Like `drift`, but over all entries: one stray entry does little to the rest of a model."""
+    if not track.now.gap:
+        return 0.0
+    return norm(track.now.difference / track.scale) / math.sqrt(len(track.peaks))
+
+
+def _rescaled(track: Track) -> bool:
+    """Noise is never a multiple of other noise, however small both are."""
+    a, b = track.now.a / track.scale, track.now.b / track.scale
+    return int((b != 0).sum()) > 3 and abs(alignment(a, b)) > 1 - 1e-3 * track.drift**2
