@@ -1,0 +1,1 @@
+"""The `perceptron` command: users' files, saved models and plots."""

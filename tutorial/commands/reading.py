@@ -1,0 +1,40 @@
+"""Reading the data that a command names, and saying how it was understood."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import fields
+
+from tutorial.data.rows import Rows, Schema, rows_for, training_rows
+from tutorial.data.sources import read_tables
+from tutorial.data.table import Layout
+from tutorial.terminal import note
+
+
+def read_training(
+    arguments: Namespace, classes: Sequence[str] | None = None
+) -> tuple[Rows, Schema, Rows | None]:
+    """The training rows, and the test rows: those of --test, or of the data's own test part."""
+    layout = _layout(arguments)
+    parts = ["train"] if arguments.test else ["train", "test"]
+    table, *own_test = read_tables(arguments.data, parts, layout)
+    rows, schema = training_rows(table, layout, classes)
+    _announce(rows)
+    if arguments.test:
+        return rows, schema, read_for(schema, arguments.test, arguments)
+    return rows, schema, _announce(rows_for(schema, own_test[0], layout)) if own_test else None
+
+
+def read_for(schema: Schema, source: str, arguments: Namespace, labelled: bool = True) -> Rows:
+    layout = _layout(arguments)
+    maybe_prose = not labelled and schema.positions is None
+    (table,) = read_tables(source, ["test"], layout, maybe_prose)
+    return _announce(rows_for(schema, table, layout, labelled))
+
+
+def _layout(arguments: Namespace) -> Layout:
+    return Layout(**{field.name: getattr(arguments, field.name) for field in fields(Layout)})
+
+
+def _announce(rows: Rows) -> Rows:
+    note(f"{rows.source}: {len(rows):,} rows; {'; '.join(rows.notes)}.")
+    return rows

@@ -1,0 +1,1 @@
+"""Users' files as labelled rows: source -> table of cells -> columns, labels and numbers."""

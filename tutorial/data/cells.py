@@ -1,0 +1,46 @@
+"""What a cell looks like: a column's name, a label or a number."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+
+TEXT_NAMES = {
+    "text", "texts", "review", "reviews", "reviewtext", "reviewbody", "sentence", "sentences",
+    "content", "body", "comment", "commenttext", "tweet", "message", "document", "phrase",
+}  # fmt: skip
+LABEL_NAMES = {"label", "labels", "sentiment", "class", "polarity", "target", "species", "y"}
+ID_NAMES = {"", "id", "idx", "index", "row", "rowid", "unnamed0", "indexlevel0"}
+
+POLARITY = {
+    **dict.fromkeys(["0", "-1", "neg", "negative", "no", "false", "bad", "ham"], 0),
+    **dict.fromkeys(["1", "pos", "positive", "yes", "true", "good", "spam"], 1),
+}
+"""Labels that say which class they are."""
+
+_NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,'\s]*+(?:[eE][-+]?\d+)?")
+_PLAIN_NUMBER = re.compile(r"[-+]?\d{1,15}(?:[.,]\d{1,15})?")
+
+
+def name_key(name: str) -> str:
+    """The same for "Petal length" and "petal_length"."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
+
+
+def label_key(label: str) -> str:
+    """The same for " Very good" and "very_good", and for "1", "+1" and "1.0"."""
+    key = "".join(unicodedata.normalize("NFKC", label).casefold().replace("−", "-").split())
+    if _PLAIN_NUMBER.fullmatch(key):
+        return f"{float(key.replace(',', '.')) + 0:.15g}"
+    return key.replace("_", "")
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell.strip()) is not None
+
+
+def spread(rows: Sequence[T], most: int = 1000) -> Sequence[T]:
+    """A sample from all through a file, which may be sorted. The step is odd: it may alternate."""
+    return rows[:: len(rows) // most | 1]

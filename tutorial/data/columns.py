@@ -1,0 +1,163 @@
+"""Which column holds the labels, which the text, and which the numbers."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+from tutorial.data.cells import (
+    ID_NAMES,
+    LABEL_NAMES,
+    POLARITY,
+    TEXT_NAMES,
+    is_number,
+    label_key,
+    name_key,
+    spread,
+)
+from tutorial.data.table import Table, quoted
+
+
+class Column:
+    """A column that is not blank, and what a sample of its cells looks like."""
+
+    def __init__(self, table: Table, index: int) -> None:
+        self.index, self.title = index, table.title(index)
+        self.key = name_key(table.names[index]) if table.names else None
+        self.cells = table.columns[index]
+        self.sample = spread([cell for cell in self.cells if cell and not cell.isspace()])
+
+    @cached_property
+    def numeric(self) -> bool:
+        return 2 * sum(map(is_number, self.sample)) > len(self.sample)
+
+    @cached_property
+    def length(self) -> float:
+        return sum(map(len, self.sample)) / len(self.sample)
+
+    @cached_property
+    def values(self) -> Counter[str]:
+        """How often each label occurs, if the column could hold labels at all."""
+        counts: Counter[str] = Counter()
+        if len(set(self.sample)) <= 50:
+            for cell, count in Counter(self.cells).items():
+                counts[label_key(cell or "")] += count
+        del counts[""]
+        return counts
+
+    @property
+    def categorical(self) -> bool:
+        return 1 < len(self.values) <= max(2, min(20, self.values.total() / 2))
+
+    @property
+    def two_valued(self) -> bool:
+        """But for a few mistyped labels, which are reported later."""
+        two = sum(count for _, count in self.values.most_common(2))
+        return self.categorical and two >= 0.9 * self.values.total()
+
+    @property
+    def is_id(self) -> bool:
+        """By its name or, without one, because it counts the rows."""
+        if self.key is not None:
+            return self.key in ID_NAMES and (self.key != "" or self.index == 0)
+        first = (self.cells[0] or "").strip()
+        counting = first in ("0", "1") and self.index == 0 and len(self.cells) > 4
+        return counting and all(cell == str(n) for n, cell in enumerate(self.cells, int(first)))
+
+
+class Columns:
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        every = [Column(table, index) for index in range(len(table.columns))]
+        self.filled = [column for column in every if column.sample]
+
+    def called(self, name: str) -> Column | None:
+        """The column with this name or, failing that, with this number, counted from 1."""
+        found = [c for c in self.filled if c.title == name]
+        found = found or [c for c in self.filled if name_key(c.title) == name_key(name)]
+        if name.isdecimal() and len(name) < 9 and not found:
+            found = [c for c in self.filled if c.index + 1 == int(name)]
+        if len(found) > 1:
+            raise ValueError(f"{self.table.source} has two columns {quoted(name)}: use its number.")
+        return found[0] if found else None
+
+    def require(self, name: str) -> Column:
+        if column := self.called(name):
+            return column
+        raise ValueError(
+            f"{self.table.source} has no column {quoted(name)} with anything in it. "
+            f"It has {_titles(self.filled)}."
+        )
+
+    def label(self, taken: Sequence[Column], known: Collection[str] = ()) -> Column:
+        """`known` are the labels that a trained model expects."""
+        free = [column for column in self.filled if column not in taken]
+        named = [c for c in free if c.key in LABEL_NAMES and (c.values or c.key != "y")]
+        two_valued = [c for c in free if c.two_valued]
+        categorical = [c for c in free if c.categorical]
+        if len(self.filled) < 2:
+            raise self.table.error(0, "expected a label and a text or numbers, with tabs, commas "
+                "or semicolons between them. Name another with --delimiter.")  # fmt: skip
+        if len(self.filled) == 2 and not named:
+            return min(free, key=_unlikeness_to_labels)
+        for found in (
+            [c for c in named if c.two_valued],
+            [c for c in named if c.categorical or c.key != "y"],
+            [c for c in free if c.values and all(value in known for value in c.values)],
+            [c for c in two_valued if c.length < 30],
+            [c for c in categorical if not c.numeric],
+            categorical,
+        ):
+            if found and all(_say_the_same(found[0], other) for other in found[1:]):
+                return found[0]
+            if found:
+                raise self._ambiguous("the labels", found, "--label-column")
+        raise self._ambiguous("the labels", free, "--label-column")
+
+    def text(self, label: Column | None) -> Column | None:
+        """None for a table of numbers."""
+        free = [column for column in self.filled if column is not label]
+        words = [c for c in free if not c.numeric and (not c.is_id or len(free) == 1)]
+        words = [c for c in words if not (label and c.two_valued and _say_the_same(c, label))] or (
+            words if len(free) == 1 else []
+        )
+        named = [c for c in free if c.key in TEXT_NAMES]
+        found = sorted(named or words, key=lambda column: -column.length)
+        if not found:
+            return None
+        if len(found) > 1 and found[0].length < 2 * found[1].length:
+            raise self._ambiguous("the text", found, "--text-column")
+        numbers = [c for c in free if c.numeric and not c.is_id]
+        prose = found[0].length > 30 or any(" " in cell.strip() for cell in found[0].sample)
+        if not named and len(numbers) > 1 and not prose:
+            raise ValueError(
+                f"{self.table.source} has numbers in {_titles(numbers)} and words in "
+                f"{_titles(found)}. Choose with --columns or --text-column."
+            )
+        return found[0]
+
+    def numbers(self, label: Column | None) -> list[Column]:
+        return [c for c in self.filled if c is not label and c.numeric and not c.is_id]
+
+    def _ambiguous(self, what: str, columns: Sequence[Column], option: str) -> ValueError:
+        return self.table.error(
+            0, f"it is not clear which of {_titles(columns)} holds {what}. Name it with {option}."
+        )
+
+
+def _unlikeness_to_labels(column: Column) -> tuple[bool, float, float]:
+    polar = bool(column.values) and all(value in POLARITY for value in column.values)
+    return not polar, len(column.values) or float("inf"), column.length
+
+
+def _say_the_same(one: Column, other: Column) -> bool:
+    """As `label` 0/1 and `label_text` negative/positive do, with the same positive class."""
+    pairs = {
+        (label_key(a or ""), label_key(b or ""))
+        for a, b in {*zip(one.cells, other.cells, strict=True)}
+    }
+    opposed = any({POLARITY.get(a), POLARITY.get(b)} == {0, 1} for a, b in pairs)
+    return len(pairs) == len(one.values) == len(other.values) and not opposed
+
+
+def _titles(columns: Sequence[Column]) -> str:
+    return ", ".join(quoted(column.title) for column in columns[:12]) + ", …" * (len(columns) > 12)

@@ -1,0 +1,161 @@
+"""TSV, CSV and their relatives: the delimiter, the quoting and the rows."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import zip_longest
+
+from tutorial.data.cells import TEXT_NAMES, is_number, name_key, spread
+from tutorial.data.header import Row, find_header, profile
+from tutorial.data.table import MAX_CELL_LENGTH, Layout, Table, check_size
+
+_DELIMITERS = "\t;|,"  # the rarer in prose, the sooner believed
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?')
+
+
+def read_delimited(text: str, source: str, layout: Layout, maybe_prose: bool) -> Table:
+    """With `maybe_prose`, a file that is not clearly a table is one text on each line."""
+    csv.field_size_limit(MAX_CELL_LENGTH)
+    lines = _lines(text, source)
+    delimiter = layout.delimiter
+    if hint := _EXCEL_HINT.fullmatch(lines[0]):
+        delimiter, lines[0] = delimiter or hint[1], ""
+    if not delimiter:
+        delimiter = _likeliest_delimiter(lines)
+        if maybe_prose and not _is_table(lines, delimiter, source):
+            delimiter = "\n"
+    if delimiter != "\n":
+        check_size(source, cells=text.count(delimiter))
+    rows = [row for row in _rows(lines, delimiter, source) if any(map(str.strip, row.cells))]
+    if not rows:
+        raise ValueError(f"{source} is empty.")
+    return _table(rows, delimiter, source, layout)
+
+
+def _lines(text: str, source: str) -> list[str]:
+    """Not `splitlines`, which also breaks at characters that reviews contain, such as U+0085."""
+    if "\r" in text:
+        text = text.replace("\r\n", "\n")
+        text = text.replace("\r", "\n" if text.count("\r") > text.count("\n") else " ")
+    check_size(source, rows=text.count("\n"))
+    lines = text.split("\n")
+    if max(map(len, lines)) > MAX_CELL_LENGTH:
+        raise ValueError(f"{source} has a line of more than {MAX_CELL_LENGTH:,} characters.")
+    return lines
+
+
+def _likeliest_delimiter(lines: list[str]) -> str:
+    """The one that cuts the most rows into the same number of cells, or else a line break."""
+    sample = [line for line in lines[:300] if line.strip()]
+
+    def regularity(delimiter: str) -> float:
+        widths = [len(cells) for cells in _lenient(sample, delimiter)]
+        usual = _usual(width for width in widths if width > 1)
+        # A tab too many is taken for a part of the text, so it does not count against tabs.
+        regular = [w == usual or (delimiter == "\t" and w > usual) for w in widths if w > 1]
+        return sum(regular) / max(len(widths), 1)
+
+    scores = {delimiter: regularity(delimiter) for delimiter in _DELIMITERS}
+    best = max(scores.values())
+    return next(d for d, score in scores.items() if score >= 0.8 * best) if best >= 0.3 else "\n"
+
+
+def _lenient(lines: list[str], delimiter: str) -> list[list[str]]:
+    """The rows of a sample, which may end anywhere and be quoted in any way."""
+    unquoted = [line.split(delimiter) for line in lines]
+    if delimiter == "\t" and all(len(cells) > 1 for cells in unquoted):
+        return unquoted
+    try:
+        return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:
+        return unquoted
+
+
+def _is_table(lines: list[str], delimiter: str, source: str) -> bool:
+    """Sentences hold commas too, so those need a header, numbers or a file name to back them."""
+    if delimiter in "\t\n":
+        return True
+    rows = _lenient([line for line in lines[:300] if line.strip()], delimiter)
+    if len(rows[0]) == 1 and name_key(rows[0][0]) in TEXT_NAMES:
+        return False
+    named = any(name_key(cell) in TEXT_NAMES for cell in rows[0])
+    numbered = all(any(map(is_number, cells)) for cells in rows[1:] or rows)
+    regular = len({len(cells) for cells in rows[len(rows) // 2 :]}) == 1
+    return named or numbered or (regular and ".csv" in source.lower())
+
+
+def _rows(lines: list[str], delimiter: str, source: str) -> Iterable[Row]:
+    """CSV must be quoted properly. TSV often is not, so its quotes count only where all agree."""
+    if delimiter not in "\t\n":
+        return _quoted_rows(lines, delimiter, source)
+    unquoted = [Row(number, line.split(delimiter)) for number, line in enumerate(lines, 1)]
+    if not any(cell.startswith('"') for row in unquoted for cell in row.cells):
+        return unquoted
+    try:
+        rows = list(_quoted_rows(lines, "\t", source))
+    except ValueError:
+        return unquoted
+    if delimiter == "\n":  # a one-column CSV file may have cells of several lines; prose has none
+        as_saved = ".csv" in source.lower() or len(rows) == len(lines)
+        return [Row(row.line, [" ".join(row.cells)]) for row in rows] if as_saved else unquoted
+    # A quote that opens in one whole row and closes in another is two texts' own punctuation.
+    ends = [row.line - 1 for row in rows[1:]] + [len(lines)]
+    swallowed = any(
+        end > row.line
+        and min(len(unquoted[row.line - 1].cells), len(unquoted[end - 1].cells)) >= len(row.cells)
+        for row, end in zip(rows, ends, strict=True)
+    )
+    return unquoted if swallowed else rows
+
+
+def _quoted_rows(lines: list[str], delimiter: str, source: str) -> Iterator[Row]:
+    ended = (line.rstrip(" ") + "\n" for line in lines)
+    reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            yield Row(line, cells)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(
+            f"{source}, line {line}: a quoted field is not closed properly ({error}). "
+            'Inside quotes, write " as "".'
+        ) from None
+
+
+def _table(rows: list[Row], delimiter: str, source: str, layout: Layout) -> Table:
+    width = _usual(len(row.cells) for row in spread(rows))
+    check_size(source, rows=len(rows), columns=width)
+    kinds = profile(rows, width)
+    at = find_header(rows, kinds, source, layout)
+    names, notes = None, []
+    if at is not None:
+        header = rows[at]
+        names = [" ".join(name.split()) for name in header.cells]
+        width = max(width, len(names)) if delimiter == "\t" else len(names)
+        check_size(source, rows=len(rows), columns=width)
+        notes += [f"line {header.line} is the header" + ", and what is above it a title" * (at > 0)]
+        rows = [row for row in rows[at + 1 :] if row.cells != header.cells]
+    free = [column for column, kind in enumerate(kinds) if kind.is_free_text]
+    for line, cells in rows:
+        if len(cells) <= width:
+            continue
+        while len(cells) > width and not cells[-1].strip():
+            cells.pop()
+        if extra := len(cells) - width:
+            if delimiter != "\t" or len(free) != 1:
+                raise ValueError(
+                    f"{source}, line {line}: it has {len(cells)} fields, not {width}. "
+                    f"Put quotes around a text that holds {delimiter!r}, or name the --delimiter."
+                )
+            pieces = slice(free[0], free[0] + extra + 1)
+            cells[pieces] = ["\t".join(cells[pieces])]
+    columns = list(zip_longest(*(row.cells for row in rows)))
+    names = names and (names + [""] * width)[: len(columns)]
+    return Table(source, names, list(columns), [row.line for row in rows], notes=notes)
+
+
+def _usual(widths: Iterable[int]) -> int:
+    counts = Counter(widths)
+    return max(counts, key=lambda width: (counts[width], width > 1, -width), default=1)
