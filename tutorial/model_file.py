@@ -43,7 +43,7 @@ def save_model(model: Model, path: Path) -> None:
         "model": model.kind,
         "settings": {k: v for k, v in model.classifier.get_params().items() if k in _SETTINGS},
     }
-    write_arrays(path, {"header": pack_lines([json.dumps(header)]), **arrays})
+    write_arrays(path, {"header": pack_lines([json.dumps(header, sort_keys=True)]), **arrays})
 
 
 def load_model(path: Path) -> Model:

@@ -53,7 +53,10 @@ def save_plot(
 
 def _curve(history: list[Epoch], measure: str, axes: Axes) -> None:
     epochs = [line.epoch for line in history]
-    for name, field, colour in (("training", "", "0.3"), ("validation", "validation_", "#009e73")):
+    for name, field, colour in (
+        ("training, before each update", "", "0.3"),
+        ("validation, after the epoch", "validation_", "#009e73"),
+    ):
         values = [getattr(line, field + measure) for line in history]
         if values[0] is not None:
             axes.plot(epochs, values, marker="." if len(epochs) < 40 else "", c=colour, label=name)

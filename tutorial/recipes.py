@@ -1,5 +1,6 @@
 """From a recipe and the user's options to untrained features and a model's settings."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -24,8 +25,13 @@ class Recipe:
 
 
 _SPARSE_TRAINING: Mapping[str, Options] = {
-    "perceptron": {"average": True, "epochs": 5, "stop_when_perfect": False},
-    "mlp": {"hidden": [16], "epochs": 5},
+    "perceptron": {"average": True, "stop_when_perfect": False, "visits": 60_000},
+    "mlp": {"hidden": [16], "visits": 40_000},
+}
+_VECTOR_TRAINING: Mapping[str, Options] = {
+    "perceptron": {"average": True, "visits": 200_000},
+    "logistic": {"C": 0.03},
+    "mlp": {"hidden": [32], "l2": 0.003, "visits": 400_000},
 }
 RECIPES = {
     "text": Recipe(
@@ -44,7 +50,7 @@ RECIPES = {
         "the glove recipe",
         "logistic",
         {"vectors": None, "weighting": "count", "emphasis": False, "standardize": True},
-        {"perceptron": {"epochs": 10}, "mlp": {"hidden": [32], "epochs": 20, "l2": 0.003}},
+        _VECTOR_TRAINING,
     ),
     "numbers": Recipe(
         "a table of numbers", "logistic", {"standardize": True, "interactions": False}, {}
@@ -66,7 +72,8 @@ class Pipeline:
     model: str
     features: Options
     training: Options
-    C: float | None
+    """The model's settings, and two that depend on the number of rows: `C` stands for `l2`, and
+    `visits`, the rows to see in all, for `epochs`. A large file overfits in fewer epochs."""
 
     def text_features(self) -> BagOfWords | MeanVector | None:
         settings = dict(self.features)
@@ -79,7 +86,12 @@ class Pipeline:
         return BagOfWords(cleaning=cleaning, dtype=np.float32, **settings)
 
     def settings(self, n_rows: int) -> Options:
-        return {**self.training, "l2": 1 / (self.C * n_rows)} if self.C else self.training
+        settings = dict(self.training)
+        if C := settings.pop("C", None):
+            settings["l2"] = 1 / (C * n_rows)
+        if visits := settings.pop("visits", None):
+            settings.setdefault("epochs", min(max(math.ceil(visits / n_rows), 2), 30))
+        return settings
 
 
 def choose(options: Options, is_text: bool) -> Pipeline:
@@ -106,11 +118,11 @@ def choose(options: Options, is_text: bool) -> Pipeline:
     if model == "logistic" and training.get("solver", "lbfgs") != "lbfgs":
         training.setdefault("epochs", 100)
     features = {**recipe.features, **features}
-    bag_C = _C[features["weighting"]] if "pairs" in features and model == "logistic" else None
-    C = None if "l2" in given else given.get("C", bag_C)
     training = {**recipe.training.get(model, {}), **training, "random_state": given["seed"]}
-    CLASSIFIERS[model](**training).plan(1)  # refuses bad settings before any work is done
-    return Pipeline(name, model, features, training, C)
+    if model == "logistic" and "pairs" in features:
+        training["C"] = _C[features["weighting"]]
+    training["C"] = None if "l2" in given else given.get("C", training.get("C"))
+    return Pipeline(name, model, features, training)
 
 
 def _picked(given: Options, names: set[str], allowed: Options, owner: str) -> dict[str, Any]:

@@ -40,11 +40,11 @@ def train(pipeline: Pipeline, rows: Rows, schema: Schema, options: Options) -> R
     if options["validation"]:
         rows, held_out = rows.split(options["validation"], options["seed"])
     classifier = CLASSIFIERS[pipeline.model](**pipeline.settings(len(rows)))
+    plan = classifier.plan(len(rows))
     model = Model(schema, pipeline.text_features(), None, None, classifier)
     features = _fit_features(model, pipeline, rows)
     validation = held_out and (model.prepared(model.features(held_out.inputs)), held_out.y)
 
-    plan = classifier.plan(len(rows))
     history: list[Epoch] = []
     total = None if plan.solver == "lbfgs" else plan.epochs  # L-BFGS stops when it has converged
     with progress(f"Training ({pipeline.model}, {backend})", total) as advance:
@@ -73,7 +73,10 @@ def choose_backend(options: Options) -> str:
     if backend != "numpy":
         from torch_port.rows import check_device
 
-        check_device(device or "cpu")
+        try:
+            check_device(device or "cpu")
+        except ValueError:
+            raise ValueError(f"--device {device} is not available here: use cpu.") from None
     return backend
 
 

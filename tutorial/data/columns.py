@@ -24,11 +24,17 @@ class Column:
         self.index, self.title = index, table.title(index)
         self.key = name_key(table.names[index]) if table.names else None
         self.cells = table.columns[index]
-        self.sample = spread([cell for cell in self.cells if cell and not cell.isspace()])
+        filled = [cell for cell in self.cells if cell and not cell.isspace()]
+        self.sample, self.mostly_filled = spread(filled), 2 * len(filled) >= len(self.cells)
 
     @cached_property
     def numeric(self) -> bool:
         return 2 * sum(map(is_number, self.sample)) > len(self.sample)
+
+    @property
+    def wordy(self) -> bool:
+        """Unlike numbers, dates and a column of occasional remarks."""
+        return self.mostly_filled and 2 * sum(map(_has_words, self.sample)) >= len(self.sample)
 
     @cached_property
     def length(self) -> float:
@@ -92,8 +98,9 @@ class Columns:
         """`known` are the labels that a trained model expects."""
         free = [column for column in self.filled if column not in taken]
         named = [c for c in free if c.key in LABEL_NAMES and (c.values or c.key != "y")]
-        two_valued = [c for c in free if c.two_valued]
         categorical = [c for c in free if c.categorical]
+        if not named:
+            self._refuse_blank(LABEL_NAMES, "label")
         if len(self.filled) < 2:
             raise self.table.error(0, "expected a label and a text or numbers, with tabs, commas "
                 "or semicolons between them. Name another with --delimiter.")  # fmt: skip
@@ -103,7 +110,7 @@ class Columns:
             [c for c in named if c.two_valued],
             [c for c in named if c.categorical or c.key != "y"],
             [c for c in free if c.values and all(value in known for value in c.values)],
-            [c for c in two_valued if c.length < 30],
+            [c for c in free if c.two_valued and c.length < 30],
             [c for c in categorical if not c.numeric],
             categorical,
         ):
@@ -116,19 +123,19 @@ class Columns:
     def text(self, label: Column | None) -> Column | None:
         """None for a table of numbers."""
         free = [column for column in self.filled if column is not label]
-        words = [c for c in free if not c.numeric and (not c.is_id or len(free) == 1)]
-        words = [c for c in words if not (label and c.two_valued and _say_the_same(c, label))] or (
-            words if len(free) == 1 else []
-        )
         named = [c for c in free if c.key in TEXT_NAMES]
+        words = [c for c in free if c.wordy and not c.is_id]
+        if len(free) > 1 and label:
+            words = [c for c in words if not (c.two_valued and _say_the_same(c, label))]
+        if not named:
+            self._refuse_blank(TEXT_NAMES, "text")
         found = sorted(named or words, key=lambda column: -column.length)
         if not found:
             return None
         if len(found) > 1 and found[0].length < 2 * found[1].length:
             raise self._ambiguous("the text", found, "--text-column")
         numbers = [c for c in free if c.numeric and not c.is_id]
-        prose = found[0].length > 30 or any(" " in cell.strip() for cell in found[0].sample)
-        if not named and len(numbers) > 1 and not prose:
+        if not named and len(numbers) > 1 and found[0].length < 25:
             raise ValueError(
                 f"{self.table.source} has numbers in {_titles(numbers)} and words in "
                 f"{_titles(found)}. Choose with --columns or --text-column."
@@ -138,10 +145,21 @@ class Columns:
     def numbers(self, label: Column | None) -> list[Column]:
         return [c for c in self.filled if c is not label and c.numeric and not c.is_id]
 
+    def _refuse_blank(self, names: Collection[str], what: str) -> None:
+        """Another column must not stand in for one that is named for the job but is empty."""
+        for name in self.table.names or ():
+            if name_key(name) in names and not self.called(name):
+                raise self.table.error(0, f"the {what} is missing: {quoted(name)} is empty.")
+
     def _ambiguous(self, what: str, columns: Sequence[Column], option: str) -> ValueError:
         return self.table.error(
             0, f"it is not clear which of {_titles(columns)} holds {what}. Name it with {option}."
         )
+
+
+def _has_words(cell: str) -> bool:
+    start = cell.strip()[:40]
+    return not is_number(cell) and 2 * sum(map(str.isdigit, start)) < len(start)
 
 
 def _unlikeness_to_labels(column: Column) -> tuple[bool, float, float]:

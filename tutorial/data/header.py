@@ -56,7 +56,8 @@ def find_header(rows: list[Row], kinds: list[Kind], source: str, layout: Layout)
         return None
     top = [row.cells for row in rows[:_MOST_TITLE_ROWS]]
     least = min(2, sum(not kind.blank for kind in kinds))
-    full = [i for i, cells in enumerate(top) if sum(map(bool, map(str.strip, cells))) >= least]
+    filled = [sum(map(bool, map(str.strip, cells))) for cells in top]
+    full = [i for i, count in enumerate(filled) if count >= least]
     if layout.header:
         return full[0] if full else 0
     if len(kinds) > 1 and _is_numbering(top[0]) and any(kind.is_free_text for kind in kinds):
@@ -65,18 +66,22 @@ def find_header(rows: list[Row], kinds: list[Kind], source: str, layout: Layout)
     typed = any(kind.numeric or kind.labels for kind in kinds)
     given = [layout.text_column, layout.label_column, *(layout.columns or ())]
     known = TEXT_NAMES | LABEL_NAMES | {name_key(n) for n in given if n and not n.isdecimal()}
-    for i in takewhile(lambda i: not _has_label(top[i], kinds), full if typed else full[:1]):
-        named = any(name_key(cell[:_LONGEST_NAME]) in known for cell in top[i])
-        if named and (i == 0 or not _has_number(top[i], kinds)):
-            return i
+    names_in = {
+        i: sum(name_key(cell[:_LONGEST_NAME]) in known for cell in top[i])
+        for i in takewhile(lambda i: not _has_label(top[i], kinds), full if typed else full[:1])
+        if i == 0 or not _has_number(top[i], kinds)
+    }
+    if any(names_in.values()):
+        return max(names_in, key=lambda i: (names_in[i], i))
 
     unlike = [
         *takewhile(lambda i: not (_has_label(top[i], kinds) or _has_number(top[i], kinds)), full)
     ]
     if not typed or not unlike:
         return None
-    if all(map(_is_name, top[unlike[-1]])):
-        return unlike[-1]
+    fullest = max(unlike, key=filled.__getitem__)
+    if all(map(_is_name, top[fullest])):
+        return fullest
     raise ValueError(
         f"{source}, line {rows[unlike[0]].line}: it is unlike the rows below it, yet unlike a "
         "header too. Correct it, or pass --header or --no-header."

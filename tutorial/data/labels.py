@@ -34,7 +34,10 @@ class Labels:
         key_of = {cell: label_key(cell or "") for cell in spellings}
         self.keys = [key_of[cell] for cell in column.cells]
         if "" in key_of.values():
-            raise table.error(self.keys.index(""), f"the label is missing from {column.title}.")
+            row = self.keys.index("")
+            title = row == 0 and not table.names and table.unit == "line"
+            hint = " If this line is a title, delete it or add a header below it." * title
+            raise table.error(row, f"the label is missing (column {column.index + 1}).{hint}")
         self.counts = Counter(self.keys)
         self.names: dict[str, str] = {}
         for cell, _ in spellings.most_common():

@@ -182,7 +182,9 @@ def _rows(
     else:
         texts = inputs[0].cells
         if None in texts:
-            raise table.error(texts.index(None), f"the text is missing from {inputs[0].title}.")
+            raise table.error(
+                texts.index(None), f"the text is missing (column {inputs[0].index + 1})."
+            )
         values = np.array([str(text).strip() for text in texts], dtype=object)
         if (empty := np.flatnonzero(values == "")).size:
             notes.append(f"empty texts: {empty.size:,}, the first at {table.place(empty[0])}")

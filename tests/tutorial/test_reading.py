@@ -1,0 +1,260 @@
+import csv
+import gzip
+import io
+import json
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from tutorial.data import table
+from tutorial.data.rows import rows_for, training_rows
+from tutorial.data.sources import read_tables
+from tutorial.data.table import Layout
+
+TEXTS = [
+    '"Great, she said; a fine film',
+    "Dull,\x85slow and très long",
+    'It was the best "thing" in years"',
+    "Not worth it | at all",
+    "I loved it",
+    "A mess, a bore, a waste",
+]
+Y = [1, 0, 1, 0, 1, 0]
+WORDS = [["negative", "positive"][y] for y in Y]
+RAW = "".join(f"{y}\t{text}\n" for y, text in zip(Y, TEXTS, strict=True))
+
+
+def saved(*columns, header=None, **dialect):
+    """As a spreadsheet writes it."""
+    out = io.StringIO()
+    csv.writer(out, **dialect).writerows([*filter(None, [header]), *zip(*columns, strict=True)])
+    return out.getvalue()
+
+
+def write(content, name="data.txt"):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return name
+
+
+def read(content, name="data.txt", classes=None, **layout):
+    (found,) = read_tables(write(content, name), ["train"], Layout(**layout))
+    return training_rows(found, Layout(**layout), classes)
+
+
+def parquet(**columns):
+    out = io.BytesIO()
+    pq.write_table(pa.table(columns), out)
+    return out.getvalue()
+
+
+CSV = saved(TEXTS, WORDS, header=["Review", "Sentiment"])
+RECORDS = [{"text": text, "label": y, "tags": []} for text, y in zip(TEXTS, Y, strict=True)]
+FORMS = {
+    "unescaped quotes": RAW,
+    "label last, padded": "".join(f"{t}  \t {y} \n" for y, t in zip(Y, TEXTS, strict=True)),
+    "gzip": gzip.compress(RAW.encode()),
+    "BOM and CRLF": "\ufeff" + RAW.replace("\n", "\r\n"),
+    "CR": RAW.replace("\n", "\r"),
+    "no last newline": RAW[:-1],
+    "empty rows and columns": "\n\t\t\n\t" + RAW.replace("\n", "\t\n\t\t\n\t"),
+    "csv": CSV,
+    "csv without header": saved(Y, TEXTS),
+    "semicolons": saved(TEXTS, WORDS, header=["Kommentar", "Stimmung"], delimiter=";"),
+    "sep hint": "sep=;\r\n" + saved(Y, TEXTS, delimiter=";"),
+    "pipes, all quoted": saved(Y, TEXTS, delimiter="|", quoting=csv.QUOTE_ALL),
+    "quoted tsv": saved(TEXTS, Y, header=["text", "label"], delimiter="\t"),
+    "title": "Reviews, March\r\nRows:,6\r\n,\r\n" + CSV,
+    "repeated header": CSV + "Review,Sentiment\r\n",
+    "letter case": saved(TEXTS, ["Pos", " NEG", "pos ", "neg", "POS", "Neg"]),
+    "signs and floats": saved(TEXTS, ["+1", "-1", "1.0", "-1.0", "1", "−1"]),
+    "one and two": saved([y + 1 for y in Y], TEXTS),
+    "good sorts after bad, yes after no": saved(TEXTS, [["No", "Yes"][y] for y in Y]),
+    "pandas": saved(range(6), TEXTS, Y, header=["", "0", "1"]),
+    "other columns": saved(
+        range(6), ["2024-01-02"] * 6, "aaabbb", TEXTS, [5, 1, 4, 2, 5, 1], Y, WORDS,
+        header=["id", "date", "shop", "what they wrote", "stars", "label", "label_text"],
+    ),
+    "other columns without header": saved(range(1, 7), Y, [f"u{i}" for i in range(6)], TEXTS),
+    "json lines": "\n\n".join(json.dumps(record, ensure_ascii=False) for record in RECORDS),
+    "json array": json.dumps(RECORDS, indent=1),
+    "parquet": parquet(text=TEXTS, tags=[[1]] * 6, label=[bool(y) for y in Y]),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_clean_rows(form):
+    rows, _ = read(FORMS[form])
+    assert (rows.inputs.tolist(), rows.y.tolist()) == (TEXTS, Y)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "latin-1"])
+def test_another_encoding_is_refused_until_it_is_named(encoding):
+    with pytest.raises(ValueError, match=r"line [12]: .*--encoding"):
+        read(RAW.encode(encoding))
+    assert read(RAW.encode(encoding), encoding=encoding)[0].inputs.tolist() == TEXTS
+
+
+def test_quotes_that_happen_to_pair_across_rows_lose_none():
+    rows, _ = read('"a fine film\t1\nso dull\t0\nthe "" best"\t1\na bore\t0\n')
+    assert rows.y.tolist() == [1, 0, 1, 0]
+
+
+def test_a_tab_inside_an_unquoted_text_stays_in_it():
+    assert read(RAW + "1\tone\ttwo\n")[0].inputs[-1] == "one\ttwo"
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.lists(st.text('ab ,;"\n|é', max_size=12), min_size=4, max_size=8),
+    st.sampled_from(",;\t"),
+    st.booleans(),
+)
+def test_what_a_csv_writer_saves_is_read_back(texts, delimiter, label_first):
+    texts, y = [f"<{text}>" for text in texts], [i % 2 for i in range(len(texts))]
+    step = -1 if label_first else 1
+    rows, _ = read(
+        saved(*[texts, y][::step], header=["text", "label"][::step], delimiter=delimiter)
+    )
+    assert [text.split() for text in rows.inputs] == [text.split() for text in texts]
+    assert rows.y.tolist() == y
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (RAW + "a line with no label\n", "line 7"),
+        (RAW + "1\n", "line 7: the text is missing"),
+        (RAW + "\tno label\n", "line 7: the label is missing"),
+        (RAW + "2\tthird class\n", r'line 7: column 1 has 3 classes.*"2" \(1\)'),
+        ("one\tThe first row has a bad label.\n" + RAW, "line 1: .*--header or --no-header"),
+        (CSV + "not, quoted,positive\r\n", "line 8: it has 3 fields, not 2"),
+        (CSV + '"never closed,positive\r\n', "line 8: a quoted field is not closed"),
+        (saved(Y, [0, 0, 0, 1, 1, 1], TEXTS), "line 1: it is not clear which .*--label-column"),
+        (saved(Y, TEXTS, TEXTS[::-1]), "--text-column"),
+        (saved(Y, [""] * 6, range(6), header=["label", "text", "n"]), '"text" is empty'),
+        (saved([1] * 6, TEXTS), "only one class"),
+        ("just one column\nof words\n", "--delimiter"),
+        ('{"text": "a", "label": 1}\n{"text": "b",\n', "line 2: this is not valid JSON"),
+        ('{"text": "a", "label": 1}\n{"text": null, "label": 0}\n', "line 2: the text is missing"),
+        ('{"a": ' + "[" * 100_000, "nested too deeply"),
+        ("text,label\n", "no rows"),
+        ("\n \n", "is empty"),
+        (gzip.compress(RAW.encode())[:-9], "damaged or cut short"),
+        (FORMS["parquet"][:-20], "not a Parquet file"),
+        (b"PK\x03\x04workbook", "save it as CSV"),
+        ("a,b,kind\n1,2,x\n3,n/a,y\n5,6,x\n7,8,y\n", 'line 3: b holds "n/a"'),
+        ("a,b,kind\ncm,kg,\n1,2,x\n3,4,y\n5,6,x\n7,8,y\n", "line 2: the label is missing"),
+        ("a;kind\n1,500;x\n2,250;y\n3,100;x\n4,000;y\n", 'line 2: the comma in "1,500"'),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 45 else "",
+)
+def test_a_bad_or_ambiguous_file_names_the_cause(content, message):
+    with pytest.raises(ValueError, match=message):
+        read(content)
+
+
+def test_options_settle_what_is_ambiguous():
+    content = saved([0, 0, 0, 1, 1, 1], Y, TEXTS[::-1], TEXTS, delimiter="~")
+    rows, _ = read(content, label_column="2", text_column="4", delimiter="~")
+    assert (rows.inputs.tolist(), rows.y.tolist()) == (TEXTS, Y)
+
+
+def test_classes_can_be_chosen_and_grouped():
+    rows, schema = read(saved([5, 1, 4, 2, 3, 1], TEXTS), classes=["1,2", "4,5"])
+    assert (rows.y.tolist(), schema.classes.names) == ([1, 0, 1, 0, 0], ("1,2", "4,5"))
+
+
+@pytest.mark.parametrize(
+    ("content", "layout"),
+    [
+        ("1200.5,-2,a\n3,0.25,b\n4,5,a\n6,7,b\n\n", {}),
+        ("Id;u;v;kind\n1;1.200,5;−2;a\n2;3;0,25;b\n3;4;5;a\n4;6;7;b\n", {}),
+        ('u,v,kind\n"1,200.5", -2e0,a\n3,.25,b\n4,5,a\n6,7,b\n', {}),
+        (
+            "V\tw\tU u\tkind\n-2\t0\t1200.5\ta\n.25\t0\t3\tb\n5\t0\t4\ta\n7\t0\t6\tb",
+            {"columns": ["u_u", "v"]},
+        ),
+    ],
+)
+def test_numbers_are_read_however_they_are_written(content, layout):
+    rows, _ = read(content, **layout)
+    np.testing.assert_array_equal(rows.inputs, [[1200.5, -2], [3, 0.25], [4, 5], [6, 7]])
+
+
+def read_for(schema, content, name="other.txt", labelled=True):
+    (found,) = read_tables(write(content, name), ["test"], Layout(), maybe_prose=not labelled)
+    return rows_for(schema, found, Layout(), labelled)
+
+
+def test_a_test_file_may_spell_the_classes_another_way_or_hold_only_one():
+    _, schema = read(RAW)
+    assert read_for(schema, CSV).y.tolist() == Y
+    assert read_for(schema, "so good\tpos\nfine\tpos\n").y.tolist() == [1, 1]
+    for labels in ([-1, 0, 1, 0, 1, 0], [1, 2, 1, 2, 1, 2]):
+        with pytest.raises(ValueError, match="not one of the model's classes"):
+            read_for(schema, saved(labels, TEXTS))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("lines.txt", "\n".join(TEXTS)),
+        ("one.csv", saved(TEXTS, header=["text"])),
+        ("ids.csv", saved(range(6), TEXTS, header=["id", "review"])),
+        ("labelled.tsv", RAW),
+        ("labelled.txt", CSV),
+        ("blank labels.csv", saved(TEXTS, [""] * 6, header=["text", "label"])),
+    ],
+)
+def test_texts_to_predict_need_no_labels(name, content):
+    assert read_for(read(RAW)[1], content, name, labelled=False).inputs.tolist() == TEXTS
+
+
+@pytest.mark.parametrize("lines", [["Good, very good", "Bad, so bad"], ["One text; just one"]])
+def test_commas_in_prose_are_not_delimiters(lines):
+    assert read_for(read(RAW)[1], "\n".join(lines), labelled=False).inputs.tolist() == lines
+
+
+def test_a_numeric_model_finds_its_columns_by_name_and_counts_them():
+    _, schema = read("u,v,kind\n1,2,a\n3,4,b\n5,6,a\n7,8,b\n")
+    assert read_for(schema, "kind,v,w,u\na,2,0,1\n").inputs.tolist() == [[1, 2]]
+    with pytest.raises(ValueError, match=r"reads 2 columns .* has 3"):
+        read_for(schema, "1,2,3,a\n4,5,6,b\n")
+
+
+@pytest.mark.parametrize("source", ["aclImdb", "aclImdb.tar.gz"])
+def test_the_imdb_layout_gives_both_parts_without_the_unlabelled_files(source):
+    names = "train/pos/0 train/neg/0 train/unsup/0 test/pos/1 test/neg/1 train/urls_pos imdbEr"
+    for name in names.split():
+        path = Path("aclImdb", name + ".txt")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(name)
+    with tarfile.open("aclImdb.tar.gz", "w:gz") as archive:
+        archive.add("aclImdb")
+    train, test = read_tables(source, ["train", "test"], Layout())
+    assert train.columns == [["train/neg/0", "train/pos/0"], ["neg", "pos"]]
+    assert test.columns == [["test/neg/1", "test/pos/1"], ["neg", "pos"]]
+    assert read_tables("aclImdb/test", ["train"], Layout())[0].columns == test.columns
+
+
+@pytest.mark.parametrize(
+    ("limit", "content"),
+    [
+        ("MAX_BYTES", gzip.compress(RAW.encode() * 1000)),
+        ("MAX_BYTES", parquet(text=["x" * 100] * 100, label=[0, 1] * 50)),
+        ("MAX_ROWS", RAW * 1000),
+        ("MAX_COLUMNS", "1," * 2000),
+        ("MAX_CELLS", "1,2,3,4\n" * 500),
+    ],
+    ids=["gzip", "parquet", "rows", "columns", "cells"],
+)
+def test_input_past_a_limit_is_refused(monkeypatch, limit, content):
+    monkeypatch.setattr(table, limit, 1500)
+    with pytest.raises(ValueError, match="the limit is 1,500"):
+        read(content)
