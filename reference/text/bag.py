@@ -87,9 +87,14 @@ class BagOfWords(TextTransformer):
             return tokens
 
         # A word is as common as its pairs at least, and wins ties: a kept pair keeps its words.
-        counts = np.concatenate([np.bincount(tokens.ids), counts])
+        counts = np.concatenate([np.zeros(len(numbers), np.intp), counts])
+        np.add.at(counts, tokens.ids, 1)
         kept = counts >= self.min_count
-        kept[np.argsort(-counts, kind="stable")[self.max_features or len(counts) :]] = False
+        if self.max_features and self.max_features < len(counts):
+            least = np.sort(counts)[-self.max_features]
+            room = self.max_features - np.count_nonzero(counts > least)
+            kept &= counts >= least
+            kept[np.flatnonzero(counts == least)[room:]] = False
         if not kept.any():
             raise ValueError(f"No word occurs {self.min_count} times: lower `min_count`.")
         kept_words, kept_pairs = np.split(kept, [len(numbers)])

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy.sparse import csr_matrix
 
-from reference.text.tokens import Tokens, row_blocks
+from reference.text.tokens import Tokens
 
 _BLOCK = 100_000  # tokens
 
@@ -16,10 +16,11 @@ def count(
 ) -> csr_matrix:
     """How often each word and each listed pair occurs in each text. Word -1 is unknown."""
     width = n_words + len(pair_keys)
-    counts, columns, ends = [], [], [np.zeros(1, np.intp)]
-    for start, stop in row_blocks(tokens.offsets, _BLOCK):
-        offsets = tokens.offsets[start : stop + 1]
-        block = Tokens(tokens.ids[offsets[0] : offsets[-1]], offsets - offsets[0])
+    most = len(tokens.ids) * (2 if len(pair_keys) else 1)  # what is never written costs no memory
+    counts, columns = np.empty(most, dtype), np.empty(most, np.int32)
+    ends, filled = [np.zeros(1, np.intp)], 0
+    for block in tokens.blocks(_BLOCK):
+        offsets = block.offsets
         # Number the cells row by row: sorted, the numbers are in the order of a CSR matrix.
         cell_type = np.int32 if len(offsets) * width < 2**31 else np.int64
         row_starts: NDArray[Any] = np.arange(0, len(offsets) * width, width, dtype=cell_type)
@@ -37,18 +38,23 @@ def count(
         cells, repeats = _runs(cells)
         row_ends = cells.searchsorted(row_starts)
         cells -= row_starts[:-1].repeat(row_ends[1:] - row_ends[:-1])
-        counts.append(repeats.astype(dtype))
-        columns.append(cells.astype(np.int32, copy=False))
-        ends.append(row_ends[1:] + ends[-1][-1])
-    arrays = np.concatenate(counts), np.concatenate(columns), np.concatenate(ends)
+        counts[filled : filled + len(cells)] = repeats
+        columns[filled : filled + len(cells)] = cells
+        ends.append(row_ends[1:] + filled)
+        filled += len(cells)
+    arrays = counts[:filled], columns[:filled], np.concatenate(ends)
     return csr_matrix(arrays, shape=(len(tokens.offsets) - 1, width))
 
 
 def distinct_pairs(tokens: Tokens, n_words: int) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
     """The sorted keys of the pairs that occur, and how often each does."""
-    keys, _ = _pairs(tokens, n_words)
-    keys.sort()
-    return _runs(keys)
+    keys, filled = np.empty(len(tokens.ids), np.int64), 0
+    for block in tokens.blocks(_BLOCK):
+        found, _ = _pairs(block, n_words)
+        keys[filled : filled + len(found)] = found
+        filled += len(found)
+    keys[:filled].sort()
+    return _runs(keys[:filled])
 
 
 def _pairs(tokens: Tokens, n_words: int) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from reference.text.characters import find_tokens
@@ -20,6 +21,8 @@ from reference.text.cleaning import CLEANINGS
 from reference.validation import check_choice
 
 _BATCH_LENGTH = 500_000  # characters
+_DROPPED = -2
+_POOL = pa.system_memory_pool()  # Arrow's own keeps what it frees from NumPy
 _INVISIBLE = re.compile("[\u00ad\u061c\u200c-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]")
 
 
@@ -29,9 +32,18 @@ class Tokens(NamedTuple):
     ids: NDArray[np.int32]
     offsets: NDArray[np.intp]
 
-    def keeping(self, kept: NDArray[np.bool_]) -> "Tokens":
-        at = kept.nonzero()[0]
-        return Tokens(self.ids[at], at.searchsorted(self.offsets))
+    def blocks(self, size: int) -> Iterator["Tokens"]:
+        for start, stop in row_blocks(self.offsets, size):
+            offsets = self.offsets[start : stop + 1]
+            yield Tokens(self.ids[offsets[0] : offsets[-1]], offsets - offsets[0])
+
+
+class _Batch(NamedTuple):
+    """Tokens numbered by their exact spelling, and those spellings in UTF-32."""
+
+    ids: NDArray[np.int32]
+    offsets: NDArray[np.intp]
+    spellings: pa.Array
 
 
 def tokenize(text: str, cleaning: str = "plain") -> list[str]:
@@ -55,24 +67,32 @@ def split(
     """Split texts into the numbers that `look_up` gives their words."""
     check_choice("cleaning", cleaning, CLEANINGS)
     prepare, rename = CLEANINGS[cleaning]
-    tokens, spellings = _merged([_spelled(*batch) for batch in _batches(texts, prepare)])
+    rows = _strings(texts)
+    blocks = row_blocks(_spaces(rows), _BATCH_LENGTH)
+    parts = [_spelled(list(map(prepare, rows[start:stop]))) for start, stop in blocks]
+    spellings, overall = parts[0].spellings, None
+    if len(parts) > 1:
+        overall, spellings = _distinct(pa.concat_arrays([p.spellings for p in parts], _POOL))
     words = _words(spellings)
     if rename is None:
         numbers = np.fromiter(look_up(words), np.int32, len(words))
     else:
         words = list(map(rename, words))
-        kept = np.array([word != "" for word in words], dtype=bool)
-        tokens = tokens.keeping(kept[tokens.ids])
-        numbers = np.zeros(len(words), np.int32)
-        numbers[kept] = list(look_up(list(filter(None, words))))
-    return Tokens(numbers[tokens.ids], tokens.offsets)
+        numbers = np.full(len(words), _DROPPED, np.int32)
+        numbers[np.array(list(map(bool, words)), bool)] = list(look_up(list(filter(None, words))))
+    ids, offsets = _joined(parts, numbers if overall is None else numbers[overall])
+    if rename is None:
+        return Tokens(ids, offsets)
+    kept = np.flatnonzero(ids != _DROPPED)
+    return Tokens(ids[kept], kept.searchsorted(offsets))
 
 
 def row_blocks(offsets: NDArray[np.intp], size: int) -> Iterable[tuple[int, int]]:
     """Ranges of whole rows that span about `size` each, which keep scratch arrays in the cache."""
+    if offsets[-1] <= size:
+        return [(0, len(offsets) - 1)]
     cuts = offsets.searchsorted(range(size, offsets[-1], size)).tolist()
-    edges = sorted({0, *cuts, len(offsets) - 1})
-    return itertools.pairwise(edges) if len(edges) > 1 else [(0, 0)]
+    return itertools.pairwise(sorted({0, *cuts, len(offsets) - 1}))
 
 
 def _strings(texts: Iterable[str]) -> list[str]:
@@ -85,45 +105,38 @@ def _strings(texts: Iterable[str]) -> list[str]:
     return rows
 
 
-def _batches(
-    texts: Iterable[str], prepare: Callable[[str], str]
-) -> Iterator[tuple[str, NDArray[np.intp]]]:
-    """Texts joined by spaces, with the places of those spaces."""
-    rows = list(map(prepare, _strings(texts)))
-    spaces = np.fromiter(itertools.chain([0], map(len, rows)), np.intp, len(rows) + 1)
-    spaces[1:] += 1
-    spaces = spaces.cumsum()
-    for start, stop in row_blocks(spaces, _BATCH_LENGTH):
-        yield " ".join(["", *rows[start:stop], ""]), spaces[start : stop + 1] - spaces[start]
+def _spaces(texts: list[str]) -> NDArray[np.intp]:
+    """Where the spaces fall when each text has one before it and the last has one after."""
+    return np.array([0, *map(len, texts)]).cumsum() + np.arange(len(texts) + 1)
 
 
-def _spelled(text: str, spaces: NDArray[np.intp]) -> tuple[Tokens, pa.Array]:
-    """Tokens numbered by their exact spelling, and those spellings in UTF-32."""
-    codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), dtype="<u4")
+def _spelled(texts: list[str]) -> _Batch:
+    joined = " ".join(["", *texts, ""]).encode("utf-32-le", "surrogatepass")
+    codes = np.frombuffer(joined, dtype="<u4")
     begins, inside = find_tokens(codes)
     begins[-1] = True
     starts = begins.nonzero()[0]
     # A token's bytes run up to the next token. With the gaps zeroed, "ok " and "ok-" are alike.
     buffers = [None, pa.py_buffer(starts.astype(np.int64) * 4), pa.py_buffer(codes * inside)]
     ids, spellings = _distinct(pa.Array.from_buffers(pa.large_binary(), len(starts) - 1, buffers))
-    return Tokens(ids, starts.searchsorted(spaces)), spellings
+    return _Batch(ids, starts.searchsorted(_spaces(texts)), spellings)
 
 
 def _distinct(strings: pa.Array) -> tuple[NDArray[np.int32], pa.Array]:
-    encoded = strings.dictionary_encode()
+    encoded = pc.dictionary_encode(strings, memory_pool=_POOL)
     ids = np.frombuffer(encoded.indices.buffers()[1] or b"", np.int32, len(strings))
     return ids, encoded.dictionary
 
 
-def _merged(parts: list[tuple[Tokens, pa.Array]]) -> tuple[Tokens, pa.Array]:
-    """The batches' tokens under one numbering."""
-    if len(parts) == 1:
-        return parts[0]
-    numbers, spellings = _distinct(pa.concat_arrays([part[1] for part in parts]))
-    tables = np.split(numbers, np.cumsum([len(part[1]) for part in parts[:-1]]))
-    ids = [table.take(tokens.ids) for table, (tokens, _) in zip(tables, parts, strict=True)]
-    lengths = [np.zeros(1, np.intp), *(np.diff(tokens.offsets) for tokens, _ in parts)]
-    return Tokens(np.concatenate(ids), np.concatenate(lengths).cumsum()), spellings
+def _joined(parts: list[_Batch], numbers: NDArray[np.int32]) -> Tokens:
+    """`numbers` has the word for each spelling of the first batch, then of the second, ..."""
+    ids = np.empty(sum(len(part.ids) for part in parts), np.int32)
+    offsets, start = [np.zeros(1, np.intp)], 0
+    for part in parts:
+        ids[start : start + len(part.ids)] = numbers.take(part.ids)
+        offsets.append(part.offsets[1:] + start)
+        start, numbers = start + len(part.ids), numbers[len(part.spellings) :]
+    return Tokens(ids, np.concatenate(offsets))
 
 
 def _words(spellings: pa.Array) -> list[str]:

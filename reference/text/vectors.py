@@ -9,8 +9,6 @@ from itertools import chain, islice
 from os import PathLike
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
 from reference.text.tokens import fold
@@ -89,7 +87,7 @@ def _parse(lines: Iterator[tuple[int, str]]) -> tuple[list[str], NDArray[np.floa
         blocks.append(_numbers(block))
     if not words or promised not in (0, len(words)):
         raise ValueError(f"its first line promises {promised:,} words, but {len(words):,} follow.")
-    return words, np.concatenate(blocks).reshape(-1, size)
+    return words, np.concatenate(blocks)
 
 
 def _entry(number: int, line: str, size: int) -> tuple[int, str, str]:
@@ -103,10 +101,10 @@ def _entry(number: int, line: str, size: int) -> tuple[int, str, str]:
 
 
 def _numbers(block: list[tuple[int, str, str]]) -> NDArray[np.float32]:
-    fields = pc.split_pattern(pa.array([values for _, _, values in block]), " ").flatten()
     try:
-        numbers = np.array(fields.cast(pa.float32()))
-    except pa.ArrowInvalid:
+        rows = [values for _, _, values in block]
+        numbers = np.loadtxt(rows, np.float32, comments=None, delimiter=" ", ndmin=2)
+    except ValueError:
         numbers = np.full(1, np.nan, np.float32)
     if np.isfinite(numbers).all():
         return numbers

@@ -44,7 +44,11 @@ def _log_count_ratios(
             f"This weighting needs one label per text, of two classes, but y has {labels.size} "
             f"labels of {len(classes)} classes for {counts.shape[0]} texts."
         )
-    positive = texts_holding(counts[labels == classes[1]])
+    positive = np.zeros_like(holding)
+    for start, stop in row_blocks(counts.indptr, _BLOCK):
+        ends = counts.indptr[start : stop + 1]
+        chosen = (labels[start:stop] == classes[1]).repeat(np.diff(ends))
+        np.add.at(positive, counts.indices[ends[0] : ends[-1]][chosen], 1)
     p, q = 1 + positive, 1 + holding - positive
     return np.log((p / p.sum()) / (q / q.sum()))
 

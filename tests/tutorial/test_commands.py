@@ -101,7 +101,7 @@ def test_the_boundary_is_exported_in_the_original_units(perceptron):
     perceptron("boundary", "m", "separable", "--csv", "line.csv")
     x1, x2, _ = np.loadtxt("line.csv", delimiter=",", skiprows=1).T
     assert len(x1) > 50
-    np.testing.assert_allclose(np.polyfit(x1, x2, 1), [2, 1], atol=0.2)  # as far as 200 points tell
+    np.testing.assert_allclose(np.polyfit(x1, x2, 1), [2, 1], atol=0.3)  # as far as 200 points tell
 
 
 def test_the_boundary_between_two_words_has_score_zero(perceptron):

@@ -75,11 +75,14 @@ class Columns:
         self.table = table
         every = [Column(table, index) for index in range(len(table.columns))]
         self.filled = [column for column in every if column.sample]
+        self._by_key: dict[str, list[Column]] = {}
+        for column in self.filled:
+            self._by_key.setdefault(name_key(column.title), []).append(column)
 
     def called(self, name: str) -> Column | None:
         """The column with this name or, failing that, with this number, counted from 1."""
-        found = [c for c in self.filled if c.title == name]
-        found = found or [c for c in self.filled if name_key(c.title) == name_key(name)]
+        alike = self._by_key.get(name_key(name), [])
+        found = [c for c in alike if c.title == name] or alike
         if name.isdecimal() and len(name) < 9 and not found:
             found = [c for c in self.filled if c.index + 1 == int(name)]
         if len(found) > 1:

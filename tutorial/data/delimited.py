@@ -14,10 +14,9 @@ _DELIMITERS = "\t;|,"  # the rarer in prose, the sooner believed
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?')
 
 
-def read_delimited(text: str, source: str, layout: Layout, maybe_prose: bool) -> Table:
+def read_delimited(lines: list[str], source: str, layout: Layout, maybe_prose: bool) -> Table:
     """With `maybe_prose`, a file that is not clearly a table is one text on each line."""
     csv.field_size_limit(MAX_CELL_LENGTH)
-    lines = _lines(text, source)
     delimiter = layout.delimiter
     if hint := _EXCEL_HINT.fullmatch(lines[0]):
         delimiter, lines[0] = delimiter or hint[1], ""
@@ -26,14 +25,14 @@ def read_delimited(text: str, source: str, layout: Layout, maybe_prose: bool) ->
         if maybe_prose and not _is_table(lines, delimiter, source):
             delimiter = "\n"
     if delimiter != "\n":
-        check_size(source, cells=text.count(delimiter))
+        check_size(source, cells=sum(line.count(delimiter) for line in lines))
     rows = [row for row in _rows(lines, delimiter, source) if any(map(str.strip, row.cells))]
     if not rows:
         raise ValueError(f"{source} is empty.")
     return _table(rows, delimiter, source, layout)
 
 
-def _lines(text: str, source: str) -> list[str]:
+def split_lines(text: str, source: str) -> list[str]:
     """Not `splitlines`, which also breaks at characters that reviews contain, such as U+0085."""
     if "\r" in text:
         text = text.replace("\r\n", "\n")

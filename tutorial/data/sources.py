@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from reference import datasets
-from tutorial.data.delimited import read_delimited
+from tutorial.data.delimited import read_delimited, split_lines
 from tutorial.data.folders import read_archive, read_folder
 from tutorial.data.records import read_json_array, read_json_lines, read_parquet
 from tutorial.data.table import Layout, Table, check_size, decode
@@ -64,18 +64,20 @@ def _read_file(path: Path, source: str, layout: Layout, maybe_prose: bool) -> di
     if data.startswith(b"PAR1\x15") or data[:4] == data[-4:] == b"PAR1":
         return {"": read_parquet(data, source)}
     text = decode(data, source, layout.encoding)
-    del data, whole
+    del data, whole  # each copy of the file goes as soon as the next exists
     if _JSON_ARRAY.match(text):
         return {"": read_json_array(text, source)}
     if _JSON_LINES.match(text) or {".jsonl", ".ndjson", ".json"} & set(path.suffixes):
         return {"": read_json_lines(text, source)}
-    return {"": read_delimited(text, source, layout, maybe_prose)}
+    lines = split_lines(text, source)
+    del text
+    return {"": read_delimited(lines, source, layout, maybe_prose)}
 
 
 def _built_in(name: str) -> Table:
     if name == "sample":
         text = files("tutorial.data").joinpath("sample.tsv").read_text(encoding="utf-8")
-        table = read_delimited(text, name, Layout(), maybe_prose=False)
+        table = read_delimited(split_lines(text, name), name, Layout(), maybe_prose=False)
         table.notes = ["these reviews are model-written and model-labelled"]
         return table
     if name == "iris":
