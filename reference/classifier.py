@@ -1,5 +1,6 @@
 """What a two-class model does in either backend: labels, `fit`, `steps` and `predict`."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -30,6 +31,8 @@ class Classifier(Estimator, ABC):
 
     random_state: Any = 0
     """Seeds the initial weights and the order of the rows. None draws a fresh seed."""
+
+    _rows_seen = sys.maxsize  # until `fit`, an L2 term of 1/rows counts as none
 
     def fit(
         self,
@@ -124,6 +127,7 @@ class Classifier(Estimator, ABC):
 
         self._store(outcome.parameters)
         self._remember_features(X.shape[1], names)
+        self._rows_seen = len(data.y)
         self.classes_ = classes
         self.history_ = outcome.history
         self.n_iter_ = len(outcome.history)

@@ -31,6 +31,28 @@ class Trace(NamedTuple):
 
 
 class _NumpyModel(Classifier):
+    def trace(self, x: Any, label: Any) -> Trace:
+        """What one step on this row would do to the weights. The model stays as it is.
+
+        The step is the first of a training run. For L-BFGS it is one of plain descent, at rate 1.
+        """
+        X = self._known_features(np.reshape(x, (1, -1)) if np.ndim(x) == 1 else x)
+        if X.shape[0] != 1:
+            raise ValueError(f"A trace takes one row, but x has {X.shape[0]}.")
+        before = self.parameters_
+        dtype = layers(before)[0][0].dtype
+        y = is_positive(check_labels([label], 1), self.classes_).astype(dtype)
+        plan = self.plan(self._rows_seen)
+        kind = Online if plan.solver == "rule" else Descent
+        step = next(kind(plan, before, Data(X.astype(dtype), y)).epoch(0, np.arange(1), watch=True))
+        if kind is Online:
+            z, error = step["z"], -step["dz"]
+        else:
+            z = self._logits(X)[0]
+            error = y[0] - sigmoid(z)
+        after = {name: step[name] for name in before}
+        return Trace(float(z), self.classes_.tolist()[int(z >= 0)], float(error), before, after)
+
     def _learner(self, plan: Plan, start: Parameters, data: Data) -> Learner:
         if plan.solver == "rule":
             return Online(plan, start, data)
@@ -45,14 +67,6 @@ class _NumpyModel(Classifier):
     def _stored(self) -> Parameters:
         return dict(self._parameters)
 
-    def _one_row(self, x: Any, label: Any) -> Data:
-        X = self._known_features(np.reshape(x, (1, -1)) if np.ndim(x) == 1 else x)
-        if X.shape[0] != 1:
-            raise ValueError(f"A trace takes one row, but x has {X.shape[0]}.")
-        dtype = layers(self._parameters)[0][0].dtype
-        y = is_positive(check_labels([label], 1), self.classes_)
-        return Data(X.astype(dtype), y.astype(dtype))
-
 
 class _SigmoidOutput(_NumpyModel):
     def predict_proba(self, X: Any) -> Array:
@@ -63,13 +77,6 @@ class _SigmoidOutput(_NumpyModel):
 
 class Perceptron(PerceptronSettings, _NumpyModel):
     """Rosenblatt's rule: after each mistake, move the weights towards the right answer."""
-
-    def trace(self, x: Any, label: Any) -> Trace:
-        """What one step on this row would do to the weights. The model stays as it is."""
-        data, plan = self._one_row(x, label), self.plan(1)
-        learner = Online(plan, self.parameters_, data)
-        _, _, z, error = learner.visit(np.arange(1), plan.learning_rate)
-        return Trace(z, self.classes_.tolist()[z >= 0], error, self.parameters_, learner.named)
 
 
 class LogisticRegression(LogisticSettings, _SigmoidOutput):

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from gradcheck.training.track import OPENING, Track, alignment, largest
+from gradcheck.measures import peak
+from gradcheck.training.track import OPENING, Track, alignment
 
 
 def normalised_noise(track: Track, allowed: float, agreeing: Sequence[Track]) -> bool:
@@ -17,14 +19,23 @@ def normalised_noise(track: Track, allowed: float, agreeing: Sequence[Track]) ->
     """
     wrong = np.flatnonzero(np.abs(track.now.difference) > allowed)
     excess = np.abs(track.now.difference[wrong]) - allowed
-    stride = max(largest(track.move), largest(track.now.a - track.before.a))
+    stride = max(peak(track.move), peak(track.now.a - track.before.a))
     for gradient in agreeing:
-        if gradient.form.shape == track.form.shape and gradient.form.parts == track.form.parts:
+        if _may_drive(gradient, track):
             errors = np.abs([gradient.now.difference[wrong], gradient.before.difference[wrong]])
             noise = errors.max(axis=0) / np.maximum(gradient.peaks[wrong], 1e-300)
             if (excess <= 10 * noise * stride).all():
                 return True
     return False
+
+
+def _may_drive(gradient: Track, track: Track) -> bool:
+    """Alike in shape and name: `db`, `b.grad` or plain `grad` for `b`."""
+    role = r"grad(ient)?s?|param(eter)?s?|^[dg]|[\W_]"
+    theirs, ours = (re.sub(role, "", t.name.lower()) for t in (gradient, track))
+    named = theirs in ("", ours) or gradient.name.endswith(track.name)
+    shaped = (gradient.form.shape, gradient.form.parts) == (track.form.shape, track.form.parts)
+    return named and shaped and "loss" not in ours
 
 
 def flipped_unit(track: Track, everything: Sequence[Track]) -> bool:
@@ -49,7 +60,7 @@ def flipped_unit(track: Track, everything: Sequence[Track]) -> bool:
         if len(a) > 2 and a.any() and abs(alignment(a - b, b)) > 1 - 1e-6:
             continue  # the unit's whole gradient, rescaled
         biases = [t for t in sharing if t.form.length == width and len(t.form.shape) == 1]
-        in_bias = any(largest(np.delete(t.added, units)) < largest(t.added) / 3 for t in biases)
+        in_bias = any(peak(np.delete(t.added, units)) < peak(t.added) / 3 for t in biases)
         settled = track.steps >= OPENING
         if (in_bias or (settled and not biases)) and (a.any() == b.any() or (settled and in_bias)):
             return True

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from gradcheck.arrays import EPS
+from gradcheck.measures import WORST_RESOLUTION
 from gradcheck.report import Finding, Report, deliver, listed
 from gradcheck.training import plot as plotting
 from gradcheck.training.judge import Judge
@@ -17,8 +18,6 @@ from gradcheck.training.record import Record
 from gradcheck.training.runs import paired
 
 SUBJECT = "compare_training"
-BLIND = 0.5
-"""A step that would have let a jump of this share pass says nothing."""
 
 
 def compare_training(
@@ -81,7 +80,9 @@ def _failure(record: Record, judge: Judge, found: list[Finding]) -> Report:
 def _agreement(record: Record, judge: Judge) -> Report:
     figures = record.figures()
     unchecked = dict.fromkeys(record.absent - set(record.tracks), "None or empty in both runs")
-    blind = [step for step, resolution in enumerate(judge.resolutions) if resolution > BLIND]
+    blind = [
+        step for step, resolution in enumerate(judge.resolutions) if resolution > WORST_RESOLUTION
+    ]
     if len(blind) == record.steps or not any(track.scale for track in record.tracks.values()):
         reason = "Every value is zero, or too small for its dtype."
         reason = reason if record.tracks else "The runs hold nothing to compare."
@@ -122,7 +123,7 @@ def _agreement(record: Record, judge: Judge) -> Report:
         SUBJECT,
         "pass",
         summary,
-        resolution=max(r for r in judge.resolutions if r <= BLIND),
+        resolution=max(r for r in judge.resolutions if r <= WORST_RESOLUTION),
         checked=tuple(record.tracks),
         unchecked=unchecked,
         notes=tuple(notes),

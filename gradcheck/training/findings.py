@@ -7,9 +7,9 @@ import numpy as np
 from gradcheck import arrays
 from gradcheck.patterns import Pattern, Truth, explain
 from gradcheck.report import Finding
-from gradcheck.training.push import Push
+from gradcheck.training.push import Push, shares
 from gradcheck.training.runs import Value
-from gradcheck.training.track import Reading, Track, alignment
+from gradcheck.training.track import Reading, Track
 
 SOURCES = ("run", "other")
 
@@ -24,10 +24,8 @@ def jump(step: int, track: Track, allowed: float) -> Finding:
 
 
 def steady(track: Track, push: Push) -> Finding:
-    summary = (
-        f"the runs part at step {push.step}: `{track.name}` is pushed further apart by every step"
-    )
-    pattern = _share(push.along, push.share) if len(track.now.a) > 2 else Pattern("mismatch")
+    summary = f"the runs part at step {push.step}: `{track.name}` is pushed steadily apart"
+    pattern = _along(push.shares) if len(track.now.a) > 2 else Pattern("mismatch")
     return _finding(push.step, track, push.first, summary, pattern, None)
 
 
@@ -62,19 +60,17 @@ def _pattern(track: Track, allowed: float) -> Pattern:
         transposed = Pattern("transpose", "one is the other's transpose")
         rivals.append((transposed, now.a.reshape(shape).T.ravel()))
     pattern = explain(now.a, Truth(now.b, allowed), rivals=rivals)
-    if pattern.kind == "mismatch" and track.steps > 1 and len(now.a) > 2:
-        added = track.added
-        for along, direction in ("update", track.move), ("value", track.before.b):
-            if abs(alignment(added, direction)) > 0.999:
-                return _share(along, float(added @ direction / (direction @ direction)))
+    slight = pattern.kind == "mismatch" or now.gap < 0.01 * now.size
+    if slight and track.steps > 1 and len(now.a) > 2 and (fitting := shares(track, 0.999)):
+        return _along(fitting)
     return pattern._replace(description=pattern.description.replace("the truth", "other's"))
 
 
-def _share(along: str, share: float) -> Pattern:
-    if along == "update":
+def _along(fitting: dict[str, float]) -> Pattern:
+    if share := fitting.get("update"):
         description = f"run's update is {1 + share:.6g} times other's"
         return Pattern("scale", description, "another learning rate, or its schedule a step off")
-    if along == "value":
+    if share := fitting.get("value"):
         description = f"a step adds {share:.2g} times the value itself to run, and not to other"
         return Pattern("mismatch", description, "weight decay in one run only")
     return Pattern("mismatch", "the gap grows in one direction", "a small term in one run only")

@@ -11,16 +11,17 @@ from collections import deque
 from collections.abc import Sequence
 
 from gradcheck.arrays import EPS
+from gradcheck.measures import LEAST_FAULT, norm, peak
 from gradcheck.report import Finding
 from gradcheck.training import findings
 from gradcheck.training.amplifiers import flipped_unit, normalised_noise
 from gradcheck.training.push import Watch
-from gradcheck.training.track import MEMORY, OPENING, Track, alignment, largest, norm
+from gradcheck.training.track import MEMORY, OPENING, Track, alignment
 
 GROWTH = 30
 """How many times its recent size a gap may reach in one step."""
-CONSTANT = 1e-6
-"""What a float32 constant or operation inside float64 code may cost."""
+COARSE_GROWTH = 8
+"""The same for 16 bits, where each step's own rounding outweighs what it inherits."""
 
 
 class Judge:
@@ -49,30 +50,24 @@ class Judge:
         quiet = self._only_noise(suspects, floats) if suspects else []
         suspects = [track for track in suspects if track not in quiet]
         self.noise |= {track.name for track in quiet}
-        self.noise -= {
-            t.name
-            for t in floats
-            if t.name in self.noise and max(*t.gaps, t.now.gap) < 0.01 * t.scale
-        }
+        self.noise -= {t.name for t in floats if t.name in self.noise and _lately(t) < 0.01}
         if suspects:
             suspects = self._unexplained(number, suspects, floats, allowed)
 
         pushed = self._pushed(number, self._telling(floats))
         if suspects or pushed:
-            begun = [
-                watch
-                for watch in self._watches.values()
-                if watch.push and watch.push.step < number and len(watch.track.now.a) > 2
-            ]
-            sudden = [findings.jump(number, track, allowed[track.name]) for track in suspects]
-            steady = [findings.steady(w.track, w.push) for w in pushed or begun if w.push]
-            steady.sort(key=lambda finding: finding.step or 0)
-            earlier = [finding for finding in steady if finding.step != number]
-            return earlier + [f for f in sudden if f.input not in {e.input for e in earlier}]
+            watches = pushed or [watch for watch in self._watches.values() if watch.likely()]
+            steady = {w.track.name: findings.steady(w.track, w.push) for w in watches if w.push}
+            sudden = {t.name: findings.jump(number, t, allowed[t.name]) for t in suspects}
+            earlier = {name: finding for name, finding in steady.items() if finding.step != number}
+            hints = {} if any(finding.pattern for finding in sudden.values()) else steady
+            found = sudden | {n: f for n, f in hints.items() if n not in sudden} | earlier
+            return sorted(found.values(), key=lambda finding: finding.step or 0)
 
         telling = self._telling(floats)
         self._levels.append(max(map(_typical_drift, telling), default=0.0))
-        self.resolutions.append(max((allowed[t.name] / t.scale for t in telling), default=0.0))
+        judged = telling + [t for t in floats if t.name in self.noise and _lately(t) < 0.25]
+        self.resolutions.append(max((allowed[t.name] / t.scale for t in judged), default=0.0))
         return []
 
     def _telling(self, tracks: list[Track]) -> list[Track]:
@@ -86,11 +81,12 @@ class Judge:
         size = track.now.size
         # A long sum loses digits, but seldom more than two fifths of those there are.
         rounding = self.eps**0.58 * size + 4 * self.eps * track.scale + 4 * track.tiny
-        compounded = GROWTH * max(*track.gaps, level * max(size, *track.sizes))
+        growth = GROWTH if self.eps <= EPS["float32"] else COARSE_GROWTH
+        compounded = growth * max(*track.gaps, level * max(size, *track.sizes))
         allowed = rounding + compounded
         if track.steps <= OPENING:
-            return allowed + CONSTANT * size
-        return allowed + (CONSTANT * largest(track.move) if track.now.gap > allowed else 0)
+            return allowed + LEAST_FAULT * size
+        return allowed + (LEAST_FAULT * peak(track.move) if track.now.gap > allowed else 0)
 
     def _only_noise(self, suspects: list[Track], floats: list[Track]) -> list[Track]:
         """Those whose terms cancel, such as a bias's gradient on balanced classes.
@@ -101,24 +97,34 @@ class Judge:
         seen = max((track.drift for track in others if track.steps == 1), default=0.0)
         eps = max(self.eps, min(seen, EPS["float32"]))
         share = max(min(8 * eps, eps**0.9), 1e-11)
-        floor = share * max((track.now.size for track in others), default=0.0)
-        return [t for t in suspects if t.eps and t.now.gap <= floor and not _rescaled(t)]
+        terms = max((track.now.size for track in others), default=0.0)
+
+        def floor(track: Track) -> float:
+            cancelled = track.now.gap > 0.01 * track.now.size
+            return share * (terms if cancelled else min(terms, 1))  # a huge loss excuses no more
+
+        return [t for t in suspects if t.eps and t.now.gap <= floor(t) and not _rescaled(t)]
 
     def _unexplained(
         self, number: int, suspects: list[Track], floats: list[Track], allowed: dict[str, float]
     ) -> list[Track]:
         agreeing = [track for track in floats if track not in suspects]
-        excused = [t for t in suspects if t.eps and normalised_noise(t, allowed[t.name], agreeing)]
+        # Adam's own epsilon drowns the noise of float64, and leaves next to no step.
+        reach = math.inf if self.eps > EPS["float64"] else LEAST_FAULT
+        possible_steps = [track for track in suspects if track.eps and track.now.gap < reach]
+        excused = [t for t in possible_steps if normalised_noise(t, allowed[t.name], agreeing)]
         left = [track for track in suspects if track not in excused]
         if fresh := [track for track in excused if track.name not in self.unanchored]:
             shock = max(track.drift for track in fresh)
             self._aftershock = number + 2, shock
-            self.unanchored |= {t.name: number for t in fresh if _typical_drift(t) > 0.01}
+            for track in fresh:
+                if (abs(track.now.difference) > allowed[track.name]).mean() > 0.5:
+                    self.unanchored[track.name] = number
             if number > 0:  # this step's loss and gradients may come from those weights already
                 left = [t for t in left if _rescaled(t) or t.now.gap > self._allowance(t, shock)]
 
         # A flip needs an input within the runs' gap of zero, which float64 all but rules out.
-        possible = self.eps > EPS["float64"] or max(self._levels) > CONSTANT
+        possible = self.eps > EPS["float64"] or max(self._levels) > 1e-9
         possible &= all(track.eps and not _rescaled(track) for track in left)
         telling = self._telling(floats)
         if left and possible and any(flipped_unit(track, telling) for track in telling):
@@ -141,14 +147,10 @@ class Judge:
         A small update to a large value loses its last digits, and whatever follows that value
         inherits the error.
         """
-        alike = (
-            [t for t in floats if t.form.shape == track.form.shape]
-            if track.form.length > 1
-            else floats
-        )
-        stiffness = [t.now.size / move for t in alike if (move := largest(t.move))]
-        least = 10 * CONSTANT if self.eps == EPS["float64"] else self.eps**0.58
-        if self._watches[track.name].push is None and track.steps > OPENING:
+        alike = [t for t in floats if t.form.shape == track.form.shape or len(track.peaks) == 1]
+        stiffness = [t.now.size / move for t in alike if (move := peak(t.move))]
+        least = 10 * LEAST_FAULT if self.eps == EPS["float64"] else self.eps**0.58
+        if track.steps > OPENING:
             least = max(least, GROWTH * max(self._levels))  # one run may simply be a little ahead
         return max(least, self.eps * max(stiffness, default=0.0))
 
@@ -160,7 +162,12 @@ def _typical_drift(track: Track) -> float:
     return norm(track.now.difference / track.scale) / math.sqrt(len(track.peaks))
 
 
+def _lately(track: Track) -> float:
+    """The widest recent drift."""
+    return max(track.now.gap, *track.gaps) / track.scale
+
+
 def _rescaled(track: Track) -> bool:
     """Noise is never a multiple of other noise, however small both are."""
     a, b = track.now.a / track.scale, track.now.b / track.scale
-    return int((b != 0).sum()) > 3 and abs(alignment(a, b)) > 1 - 1e-3 * track.drift**2
+    return int((b != 0).sum()) > 3 and abs(alignment(a, b)) > 1 - 0.02 * track.drift**2

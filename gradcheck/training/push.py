@@ -11,7 +11,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gradcheck.arrays import EPS
-from gradcheck.training.track import MEMORY, OPENING, Reading, Track, alignment, largest, norm
+from gradcheck.measures import norm, peak
+from gradcheck.training.track import MEMORY, OPENING, Reading, Track, alignment
 
 CONVINCING = 6
 """How many steps in a row must be pushed alike."""
@@ -22,13 +23,14 @@ class Push:
     step: int
     first: Reading
     """The values at that step."""
-    along: str
-    """One of "update", "value", or "itself" for a push that only keeps its own direction."""
-    share: float
-    needed: int
-    length: int = 1
-    target: float = 0.0
+    shares: dict[str, float]
+    """How hard it began along "update", "value" or "itself": those that still fit."""
+    least: float
+    """The share of an update that rounding could explain."""
+    target: float
     """The norm that the difference must reach."""
+    strong: int = 0
+    """How many of its steps exceeded `least`."""
 
 
 class Watch:
@@ -40,8 +42,7 @@ class Watch:
         self.last = track.now.difference
         self.recent: deque[float] = deque([0.0], maxlen=MEMORY)
 
-    def convinced(self, step: int, eps: float, least_share: Callable[[Track], float]) -> bool:
-        """Take in this step. A push counts if it exceeds `least_share` of the value's update."""
+    def convinced(self, step: int, eps: float, least: Callable[[Track], float]) -> bool:
         track = self.track
         if track.steps == 1 or not (track.now.gap or track.before.gap):
             return False
@@ -49,37 +50,42 @@ class Watch:
         amount, last, self.last = norm(added), self.last, added
         abrupt = track.steps <= OPENING or amount > 3 * max(self.recent)
         self.recent.append(amount)
-        if not (abrupt or self.push):
-            return False
-
-        move = track.move
-        rounding = max(2 * eps * track.now.size, least_share(track) * largest(move), track.tiny)
-        if largest(added) <= rounding:
+        if not (abrupt or self.push) or peak(added) <= max(2 * eps * track.now.size, track.tiny):
             self.push = None
             return False
-        shares = {}
-        for along, direction in ("update", move), ("value", track.before.b):
-            if abs(alignment(added, direction)) > (0.5 if self.push else 0.9):
-                shares[along] = float(added @ direction / (direction @ direction))
-        if eps == EPS["float64"] and (not self.push or alignment(added, last) > 0.5):
-            shares["itself"] = amount
 
         push = self.push
-        if push and 1 / 3 < shares.get(push.along, 0) / push.share < 3:
-            push.length += 1
-        elif push and "itself" in shares and push.length < OPENING:
-            push.along, push.share, push.length = "itself", amount, push.length + 1
-        else:
-            self.push = push = self._begin(step, amount, shares) if abrupt and shares else None
-        grown = push is not None and norm(track.now.difference) > push.target
-        return push is not None and push.length >= push.needed and grown
+        if push:
+            now = shares(track, 0.5) | ({"itself": amount} if alignment(added, last) > 0.5 else {})
+            push.shares = {k: v for k, v in push.shares.items() if 1 / 3 < now.get(k, 0) / v < 3}
+        if not (push and push.shares):
+            self.push = push = self._begin(step, eps, amount, least(track)) if abrupt else None
+        if push is None:
+            return False
+        push.strong += peak(added) > push.least * peak(track.move)
+        needed = CONVINCING if len(added) > 2 else 2 * CONVINCING  # few entries align by luck
+        return push.strong >= needed and norm(track.now.difference) > push.target
 
-    def _begin(self, step: int, amount: float, shares: dict[str, float]) -> Push:
+    def likely(self) -> bool:
+        """Whether a push, though not yet proved, is the likely start of a jump that follows it."""
+        return bool(self.push and self.push.strong) and len(self.track.peaks) > 2
+
+    def _begin(self, step: int, eps: float, amount: float, least: float) -> Push | None:
         track = self.track
-        along = next(iter(shares))
+        # In lower precision, rounding alone can hold one direction for many steps.
+        fitting = shares(track, 0.9) | ({"itself": amount} if eps == EPS["float64"] else {})
         earlier = norm(track.before.difference)
         # Step 0 has no update to measure, but a push that began there has left its mark.
         from_start = track.steps == 2 and earlier > amount / 3
         step, first = (step - 1, track.before) if from_start else (step, track.now)
-        needed = CONVINCING if len(track.now.a) > 2 else 2 * CONVINCING  # few entries align by luck
-        return Push(step, first, along, shares[along], needed, target=earlier + amount)
+        return Push(step, first, fitting, least, earlier + amount) if fitting else None
+
+
+def shares(track: Track, cosine: float) -> dict[str, float]:
+    """The new difference as a multiple of the update and of the value, where it lies along them."""
+    added = track.added
+    return {
+        along: float(added @ direction / (direction @ direction))
+        for along, direction in (("update", track.move), ("value", track.before.b))
+        if abs(alignment(added, direction)) > cosine
+    }

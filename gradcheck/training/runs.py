@@ -63,7 +63,10 @@ class _Globals(NamedTuple):
         if torch := sys.modules.get("torch"):
             cuda = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
             held = torch.get_rng_state(), cuda, torch.is_grad_enabled()
-        return _Globals(random.getstate(), np.random.get_state(legacy=False), held)
+        numpy: Any = np.random.get_state(legacy=False)
+        if isinstance(key := numpy["state"].get("key"), np.ndarray):
+            numpy["state"]["key"] = key.tolist()  # much quicker to restore
+        return _Globals(random.getstate(), numpy, held)
 
     def restore(self) -> None:
         random.setstate(self.python)

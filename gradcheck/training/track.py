@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections import deque
 from typing import NamedTuple
 
 import numpy as np
 
 from gradcheck.arrays import EPS, REAL, SMALLEST, Vector
+from gradcheck.measures import norm, peak
 from gradcheck.training.runs import Value
 
 MEMORY = 30
@@ -48,9 +48,7 @@ class Track:
         self.sizes.append(self.now.size)
         difference = a.numbers - b.numbers
         magnitudes = np.maximum(np.abs(a.numbers), np.abs(b.numbers))
-        reading = Reading(
-            a.numbers, b.numbers, difference, largest(difference), largest(magnitudes)
-        )
+        reading = Reading(a.numbers, b.numbers, difference, peak(difference), peak(magnitudes))
         if not self.steps:
             self.peaks = self.peaks.copy()  # the zeros stay, as the step before the first
         self.before, self.now = self.now, reading
@@ -79,21 +77,10 @@ class Track:
         return self.now.gap / self.scale if self.scale else 0.0
 
 
-def largest(vector: Vector) -> float:
-    """The greatest magnitude, or NaN if there is one."""
-    if len(vector) < 2:
-        return abs(float(vector[0])) if len(vector) else 0.0
-    return float(np.maximum.reduce(np.abs(vector)))
-
-
-def norm(vector: Vector) -> float:
-    return math.sqrt(vector @ vector)
-
-
 def alignment(u: Vector, v: Vector) -> float:
     """The cosine of their angle."""
-    lengths = norm(u) * norm(v)
-    return float(u @ v) / lengths if lengths else 0.0
+    along_u, along_v = norm(u), norm(v)
+    return float(u / along_u @ v) / along_v if along_u and along_v else 0.0
 
 
 def _precision(value: Value, look_inside: bool) -> str | None:
