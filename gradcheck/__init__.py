@@ -1,0 +1,51 @@
+"""Tells whether a hand-written backward pass is right and, if not, where and why."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gradcheck.checking import check
+    from gradcheck.devices import parity
+    from gradcheck.report import Finding, GradcheckError, Report
+    from gradcheck.searching import search, strategy
+    from gradcheck.subject.binding import Surrogate
+    from gradcheck.subject.manual import Manual
+    from gradcheck.training import compare_training
+
+__all__ = [
+    "Finding",
+    "GradcheckError",
+    "Manual",
+    "Report",
+    "Surrogate",
+    "check",
+    "compare_training",
+    "parity",
+    "search",
+    "strategy",
+]
+
+# Each name is imported on first use, so that `--help` waits for neither NumPy nor Hypothesis.
+_HOMES = {
+    "Finding": "report",
+    "GradcheckError": "report",
+    "Manual": "subject.manual",
+    "Report": "report",
+    "Surrogate": "subject.binding",
+    "check": "checking",
+    "compare_training": "training",
+    "parity": "devices",
+    "search": "searching",
+    "strategy": "searching",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gradcheck' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"gradcheck.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

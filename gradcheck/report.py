@@ -70,7 +70,7 @@ class Report:
     next_step: str = ""
     notes: tuple[str, ...] = ()
     replay: str = ""
-    figures: Mapping[str, Any] = field(default_factory=dict)
+    figures: dict[str, Any] = field(default_factory=dict)
     """Measurements particular to the function: calls made, draws judged, the gap per step."""
 
     def __bool__(self) -> bool:

@@ -1,0 +1,1 @@
+"""Weighs the oracles' measurements, and rules on each gradient."""

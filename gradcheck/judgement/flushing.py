@@ -1,0 +1,58 @@
+"""Gradients that are tiny because the function is flat here, as a saturated sigmoid is.
+
+Textbook `a - y` rounds 1e-18 to zero there, and is right. But a wrong sign on 1e-18 is wrong. The
+two are told apart where the same code has a gradient of ordinary size.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from gradcheck.claim import Agreement, Claim, Disagreement, Ruling
+from gradcheck.measures import finite, norm, peak
+from gradcheck.subject.base import Slot
+
+
+def livelier(claim: Claim, slot: Slot, gap: float) -> Claim | None:
+    """The claim at rescaled inputs, if one is found whose gradient dwarfs this one and the gap."""
+    subject = claim.subject
+    points = [claim.x * factor for factor in (2.0**-5, 2.0**-10, 2.0**-20)]
+    for factor in (2.0**-10, 2.0**-20) if len(subject.slots) > 1 else ():
+        points.append(claim.x.copy())
+        points[-1][slot.span] *= factor
+    points.append(claim.x.copy())
+    for each in subject.slots:
+        points[-1][each.span] /= 1.1 * peak(claim.x[each.span]) or 1
+    best, size = None, 8 * max(gap, norm(claim.g[slot.span]))
+    for x in points:
+        other = claim.attempt(x=subject.held(x))
+        if other and finite(other.g[slot.span]) and norm(other.g[slot.span]) > size:
+            best, size = other, norm(other.g[slot.span])
+    return best
+
+
+def flushable(claim: Claim) -> float:
+    """The share of a gradient's ordinary size that rounding can lose."""
+    return max(2e-9, min(64 * claim.eps, 0.03))
+
+
+def unless_flushed(
+    claim: Claim, slot: Slot, ruling: Disagreement, judge: Callable[[Claim, Slot], Ruling]
+) -> Ruling | None:
+    """An agreement if the gap is only rounding at a flat place. None if the place is not flat."""
+    other = livelier(claim, slot, ruling.gap) if ruling.gap < float("inf") else None
+    if other is None:
+        return None
+    share = ruling.gap / norm(other.g[slot.span])
+    if share > max(1e-5, flushable(claim)):
+        return ruling
+    there = judge(other, slot)
+    if not isinstance(there, Agreement):
+        return ruling if isinstance(there, Disagreement) or share > flushable(claim) else there
+    if share > max(flushable(claim), 1e-3 * (there.resolution or 0)):
+        return ruling
+    note = (
+        f"the function is flat in `{slot.name}` here, where the gradient is right to within"
+        f" {ruling.gap:.0e}; its formula was proven at rescaled inputs"
+    )
+    return Agreement(None, note)

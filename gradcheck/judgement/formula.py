@@ -1,0 +1,188 @@
+"""Rules on a gradient from the forward pass alone."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from gradcheck import arrays, diagnosis
+from gradcheck.arrays import LARGEST, REAL
+from gradcheck.claim import Agreement, Claim, Disagreement, Doubt, Ruling, agreement, certain
+from gradcheck.judgement.flushing import unless_flushed
+from gradcheck.measures import WORST_ROUNDING, finite, harmless, norm, peak
+from gradcheck.oracle.differences import Block, growth, measure, sharp
+from gradcheck.oracle.glance import glance
+from gradcheck.oracle.nearby import Neighbourhood
+from gradcheck.oracle.survey import survey
+from gradcheck.subject.base import Slot
+
+_SHARPEN = "give a twin with against=, or try inputs on which this gradient is larger"
+_MOVE = "move the input into the interior of the function's domain"
+
+
+def judge_formula(claim: Claim, slots: list[Slot]) -> dict[str, Ruling]:
+    rulings: dict[str, Ruling] = {n: Agreement(r) for n, r in glance(claim, slots).items()}
+    rest = [slot for slot in slots if slot.name not in rulings]
+    if rest and norm(claim.subject.forward(claim.x) - claim.y) > 1e-3 * norm(claim.y):
+        doubt = Doubt(
+            "the forward pass gives another output each time it is called on the same input",
+            "draw from the global generators of torch, NumPy or random, or pass your generator"
+            " among the inputs: those are replayed for each call",
+        )
+        return rulings | {slot.name: doubt for slot in rest}
+    point = _Point(claim, glanced=len(slots) == 1)
+    for slot in rest:
+        rulings[slot.name] = ruling = point.judge(slot)
+        if isinstance(ruling, Disagreement):
+            rulings[slot.name] = (
+                _as_symmetric(claim, slot)
+                or unless_flushed(claim, slot, ruling, lambda c, s: _Point(c).judge(s))
+                or ruling
+            )
+    return rulings
+
+
+def judge_non_finite(claim: Claim, slot: Slot, twin_too: bool = False) -> Ruling:
+    """NaN or infinity is a fault, unless the slope really is infinite there."""
+    entries = np.flatnonzero(~np.isfinite(claim.g[slot.span]))
+    steepest, kinked = growth(claim, slot, entries)
+    representable = steepest < LARGEST[REAL[slot.form.dtype]] / 16
+    if representable and claim.subject.infinite is None and not (kinked and twin_too):
+        why = "the forward pass has a kink there" if kinked else "the forward pass is smooth there"
+        return certain(diagnosis.not_finite_gradient(claim, slot, f"{why}, with finite slopes"))
+    place = f"{slot.name}{list(slot.index(int(entries[0]))) or ''}"
+    return Doubt(f"the gradient at {place} is not finite, and the true slope may not be", _MOVE)
+
+
+def judge_special(
+    claim: Claim, slot: Slot, around: Neighbourhood, allowance: float = 0.0
+) -> Ruling | None:
+    """For a gradient that is right nearby: what is wrong at the point itself, if anything."""
+    violation = around.violation(slot, allowance) if around else None
+    if around and violation is None:
+        return None
+    if violation is not None:
+        entries = violation.entries - slot.span.start
+        if entries.size > 1 or growth(claim, slot, entries)[0] < np.inf:
+            finding = diagnosis.invalid_at_kink(claim, slot, violation)
+            return Disagreement(
+                lambda: finding, abs(violation.claimed - violation.low), violation.jumps
+            )
+    return Doubt(f"the forward pass has no finite slope in `{slot.name}` at this input", _MOVE)
+
+
+class _Point:
+    """The analysis of one point, with what its inputs can share."""
+
+    def __init__(self, claim: Claim, glanced: bool = False) -> None:
+        self.claim, self.glanced = claim, glanced
+
+    @cached_property
+    def around(self) -> Neighbourhood:
+        return Neighbourhood(self.claim, self.claim.subject)
+
+    @cached_property
+    def beside(self) -> list[_Point]:
+        """Two points on opposite sides, clear of any kink or tie that this one is on."""
+        points = islice(self.claim.nearby(self.claim.eps**0.2), 2)
+        return [_Point(claim) for x in points if (claim := self.claim.attempt(x=x))]
+
+    def judge(self, slot: Slot) -> Ruling:
+        claim = self.claim
+        if not finite(claim.g[slot.span]):
+            return judge_non_finite(claim, slot)
+        here = self._if_smooth(slot)
+        if isinstance(here, Agreement) and (here.resolution or 0) <= 4 * sharp(claim):
+            return here
+        if not isinstance(here, Doubt) and not self.around.jumps(slot):
+            return here
+        # A kink, a tie or an edge. Prove the formula beside it, and the claim must lie between.
+        beside = [point._if_regular(slot) for point in self.beside]
+        for ruling in beside:
+            if isinstance(ruling, Disagreement):
+                return here if isinstance(here, Disagreement) else ruling
+        proven = [ruling for ruling in beside if isinstance(ruling, Agreement)]
+        if len(proven) == 2:
+            return judge_special(claim, slot, self.around) or max(
+                proven, key=lambda a: a.resolution or 0
+            )
+        if isinstance(here, Disagreement):
+            return Doubt(
+                f"the gradient for `{slot.name}` changes too fast here to measure", _SHARPEN
+            )
+        return here
+
+    def _if_regular(self, slot: Slot) -> Ruling | None:
+        if not finite(self.claim.g[slot.span]):
+            return None
+        ruling = self._if_smooth(slot)
+        on_kink = (
+            isinstance(ruling, Disagreement) and self.around.jumps(slot) and self._repeatable(slot)
+        )
+        return None if on_kink and self.around.noise(slot) > ruling.gap / 16 else ruling  # type: ignore[union-attr]
+
+    def _if_smooth(self, slot: Slot) -> Ruling:
+        claim, g = self.claim, self.claim.g[slot.span]
+        if not self.glanced and (close := glance(claim, [slot])):
+            return Agreement(close[slot.name])
+        blocks = measure(claim, slot)
+        if blocks is None:
+            return Doubt(f"the smallest move of `{slot.name}` leaves the function's domain", _MOVE)
+        size, noise = norm(g), 0.0
+        share = max(harmless(claim.dtype), *(self._hidden_rounding(b, size) for b in blocks))
+        gap = max(block.gap for block in blocks)
+        # In a large input, one entry can be plainly wrong and barely move the norm.
+        slight = gap > share * peak(g) / 2 and any(block.wrong(0, 0) for block in blocks)
+        if slight or any(block.wrong(share, size) for block in blocks):
+            noise = self.around.noise(slot)
+            excused = (
+                noise if self._repeatable(slot, noise) else min(noise, WORST_ROUNDING * size / 4)
+            )
+            truth = lambda: survey(claim, slot, blocks, excused)  # noqa: E731
+            if any(block.wrong(share, size, excused) for block in blocks):
+                return Disagreement(lambda: self._diagnose(slot, truth()), gap)
+            if slight and gap > 4 * noise and any(b.believable for b in blocks):
+                found = truth()
+                if found.wrong(g)[: len(found.values) - len(found.directions)].any():
+                    return Disagreement(lambda: self._diagnose(slot, found), gap)
+        tolerance = max(block.tolerance(noise) for block in blocks) + 3 * share * size
+        return agreement(claim, slot.name, tolerance, size, _SHARPEN)
+
+    def _diagnose(self, slot: Slot, truth: diagnosis.Truth) -> diagnosis.Finding:
+        return diagnosis.wrong_gradient(self.claim, slot, truth, "finite differences", self.claim)
+
+    def _repeatable(self, slot: Slot, noise: float = np.inf) -> bool:
+        """False if the backward's noise is large because it draws random numbers of its own."""
+        claim, g = self.claim, self.claim.g[slot.span]
+        if noise <= WORST_ROUNDING * norm(g) / 4:
+            return True
+        return norm(claim.subject.gradient(claim.x, claim.u)[slot.span] - g) <= 1e-3 * norm(g)
+
+    def _hidden_rounding(self, block: Block, size: float) -> float:
+        """A forward that rounds coarsely inside may have a backward that is biased as much."""
+        outputs = norm(self.claim.u * self.claim.y)
+        if not (size and outputs):
+            return 0.0
+        return min(block.error * block.slopes[0].step / outputs, block.error / size, 0.03)
+
+
+def _as_symmetric(claim: Claim, slot: Slot) -> Agreement | None:
+    """Cholesky and eigh read one triangle of a symmetric matrix, and share its gradient with both."""
+    shape = slot.form.shape
+    if len(shape) < 2 or not shape[-1] == shape[-2] > 1:
+        return None
+    matrix, g = (arrays.shaped(v[slot.span], slot.form) for v in (claim.x, claim.g))
+    if not np.abs(matrix - matrix.mT.conj()).max() <= 8 * claim.eps * np.abs(matrix).max():
+        return None
+    below = np.tri(shape[-1], k=-1, dtype=bool)
+    for unread in (below, below.T):
+        x, folded = claim.x.copy(), claim.g.copy()
+        arrays.write(x[slot.span], matrix + unread * np.abs(matrix).max(), slot.form)
+        if np.array_equal(claim.subject.forward(claim.subject.held(x)), claim.y):
+            arrays.write(folded[slot.span], g - g * unread + (g * unread).mT.conj(), slot.form)
+            if close := glance(claim.with_gradient(folded), [slot]):
+                note = f"the forward reads one triangle of `{slot.name}`, so it was kept symmetric"
+                return Agreement(close[slot.name], note)
+    return None

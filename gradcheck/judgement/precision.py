@@ -1,0 +1,72 @@
+"""A formula that is right in float64 can still overflow, or lose its digits, in its own dtype."""
+
+from __future__ import annotations
+
+from itertools import islice
+
+import numpy as np
+
+from gradcheck import diagnosis
+from gradcheck.arrays import LARGEST, REAL, SMALLEST
+from gradcheck.claim import Agreement, Claim, Disagreement, Doubt, Ruling, certain
+from gradcheck.judgement.flushing import flushable, livelier
+from gradcheck.measures import WORST_ROUNDING, finite, heavy, norm, peak
+from gradcheck.patterns import Pattern, Truth, explain
+from gradcheck.report import Finding
+from gradcheck.subject.base import Slot, Subject
+
+
+def judge_precision(
+    own: Claim, wide: Claim, slot: Slot, twin: Subject | None, at_least: float = 0.0
+) -> Ruling:
+    """An agreement holds the gap between the two dtypes, as a share of the gradient."""
+    span, real = slot.span, REAL[slot.form.dtype]
+    if not finite(own.g[span]):
+        if peak(wide.g[span]) > LARGEST[real] / 16 or own.subject.infinite is not None:
+            return Doubt(
+                f"the gradient for `{slot.name}` overflows {real}", "scale the inputs down"
+            )
+        why = f"only in {own.dtype}: in float64 the same code gives a finite gradient"
+        return certain(diagnosis.not_finite_gradient(own, slot, why))
+    size, gap = max(norm(wide.g[span]), at_least), norm(own.g[span] - wide.g[span])
+    fine = Agreement(gap / size if gap < size / 4 else None)
+    allowed = heavy(own.dtype) * size
+    if gap <= allowed:
+        return fine
+    allowed += forward_rounding(own, wide) * size
+    allowed += (own.dust() + own.eps * SMALLEST[own.dtype]) * slot.form.length**0.5
+    if gap <= allowed:
+        return fine
+    # An error is honest if rounding the input could cause as much, or if it is a rare flip.
+    points = list(islice(own.nearby(0.0), 4))
+    there = [wide.subject.gradient(x, wide.u)[span] for x in points]
+    allowed += 4 * float(np.fmax.reduce([0.0, *(norm(g - wide.g[span]) for g in there)]))
+    gaps = [
+        norm(own.subject.gradient(x, own.u)[span] - g) for x, g in zip(points, there, strict=True)
+    ]
+    if twin is not None:
+        allowed += 3 * np.nan_to_num(norm(twin.gradient(own.x, own.u)[span] - wide.g[span]))
+    if gap <= allowed or np.median(gaps) <= allowed:
+        return fine
+    lively = livelier(wide, slot, gap)
+    if lively and gap <= flushable(own) * norm(lively.g[span]):
+        return fine
+    return Disagreement(lambda: too_much_rounding(own, wide, slot, "float64"), gap)
+
+
+def forward_rounding(own: Claim, wide: Claim) -> float:
+    """The share that a backward may lose because its forward does, as under TF32 or autocast."""
+    size = norm(wide.y)
+    return min(WORST_ROUNDING, 10 * norm(own.y - wide.y) / size) if size else 0.0
+
+
+def too_much_rounding(own: Claim, wide: Claim, slot: Slot, source: str) -> Finding:
+    actual, true = own.g[slot.span], wide.g[slot.span]
+    truth = Truth(true, heavy(own.dtype) * peak(true))
+    share = norm(actual - true) / (norm(true) or 1)
+    description = f"in {own.dtype} it is off by {share:.1e} of its size, where one rounding is {own.eps / 2:.0e}"
+    cause = f"a long sum or a cancellation in {own.dtype}, or a branch that only this dtype takes"
+    if (found := explain(actual, truth)).kind in ("sign", "scale"):
+        description += f"; {found.description}"
+    what, pattern = f"the gradient for `{slot.name}`", Pattern("precision", description, cause)
+    return diagnosis.wrong_values(slot, actual, truth, what, ("backward", source), pattern)

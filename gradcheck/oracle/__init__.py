@@ -1,0 +1,1 @@
+"""Ways to measure the true gradient, and how far each measurement can be trusted."""

@@ -1,0 +1,126 @@
+"""The caller's inputs as named leaves, and which of them to differentiate."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from gradcheck import arrays
+from gradcheck.arrays import Form
+from gradcheck.report import listed
+from gradcheck.subject import trees
+
+Wrt = Iterable[int | str] | int | str | None
+
+
+class Leaf(NamedTuple):
+    name: str
+    value: Any
+    form: Form | None
+
+    @property
+    def inexact(self) -> bool:
+        return self.form is not None and self.form.dtype in arrays.REAL
+
+    @property
+    def sparse(self) -> bool:
+        return self.form is None and arrays.is_sparse(self.value)
+
+
+def leaf(name: str, value: Any) -> Leaf:
+    return Leaf(name, value, arrays.form_of(value))
+
+
+class Arguments:
+    """The inputs of one function, followed by any parameters that the subject holds."""
+
+    def __init__(self, inputs: Any, function: Callable[..., Any]) -> None:
+        self.by_name = isinstance(inputs, Mapping)
+        if self.by_name:
+            self.names, self.values = list(inputs), list(inputs.values())
+            if not all(isinstance(name, str) for name in self.names):
+                raise TypeError(f"inputs: the keys must be names, not {self.names}")
+        elif isinstance(inputs, tuple | list) or arrays.form_of(inputs):
+            self.values = list(inputs) if isinstance(inputs, tuple | list) else [inputs]
+            self.names = _names(function, len(self.values))
+        else:
+            raise TypeError(
+                f"inputs: expected a tuple or a dict by name, got {type(inputs).__name__}."
+                " Write a single input as (x,)."
+            )
+        self.leaves = [
+            leaf(*pair)
+            for name, value in zip(self.names, self.values, strict=True)
+            for pair in trees.leaves(value, name)
+        ]
+        self.n_inputs = len(self.leaves)
+
+    def add_parameters(self, parameters: Iterable[tuple[str, Any]]) -> None:
+        taken = {known.name for known in self.leaves}
+        self.leaves += [leaf("self." * (name in taken) + name, v) for name, v in parameters]
+
+    def apply(self, function: Callable[..., Any], values: list[Any], *first: Any) -> Any:
+        """Call the function with these values in place of the input leaves."""
+        __tracebackhide__ = True
+        stream = iter(values)
+        inputs = [trees.rebuild(value, stream) for value in self.values]
+        if not self.by_name:
+            return function(*first, *inputs)
+        named = dict(zip(self.names, inputs, strict=True))
+        if accepts(function, *first, **named) or not accepts(function, *first, *inputs):
+            return function(*first, **named)
+        return function(*first, *inputs)  # a twin or a backward may use other names
+
+    def choose(self, wrt: Wrt) -> list[int]:
+        """The leaves that `wrt` names, in its order."""
+        chosen: list[int] = []
+        for entry in [wrt] if isinstance(wrt, int | str) else wrt or ():
+            name = self._name(entry)
+            found = [i for i, known in enumerate(self.leaves) if trees.within(known.name, name)]
+            if not found:
+                known_names = listed([known.name for known in self.leaves], most=20)
+                raise ValueError(f"wrt: there is no `{name}`; there are {known_names}")
+            if not any(self.leaves[i].inexact for i in found):
+                what = arrays.dtype_name(self.leaves[found[0]].value)
+                raise ValueError(f"wrt: `{name}` ({what}) is not a dense float or complex value")
+            chosen += [i for i in found if self.leaves[i].inexact and i not in chosen]
+        return chosen
+
+    def _name(self, entry: Any) -> str:
+        if isinstance(entry, str):
+            return entry
+        if isinstance(entry, bool) or not hasattr(entry, "__index__"):
+            raise TypeError(f"wrt: expected positions or names, got {entry!r}")
+        if not -len(self.names) <= entry < len(self.names):
+            raise ValueError(f"wrt: position {entry} is outside the {len(self.names)} inputs")
+        return self.names[entry]
+
+
+def accepts(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> bool:
+    """Whether the call fits the function's signature, as far as one can tell."""
+    try:
+        inspect.signature(getattr(function, "forward", function)).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    except ValueError:  # a built-in without a signature
+        pass
+    return True
+
+
+def name_of(function: Any) -> str:
+    function = getattr(function, "func", function)  # functools.partial
+    name = getattr(function, "__name__", type(function).__name__)
+    return "function" if name == "<lambda>" else str(name)
+
+
+def _names(function: Callable[..., Any], count: int) -> list[str]:
+    """The function's own names for its positional inputs, else "inputs.0", "inputs.1" and so on."""
+    parameters: Iterable[inspect.Parameter] = ()
+    if not inspect.isbuiltin(function):
+        try:
+            parameters = inspect.signature(function).parameters.values()
+        except (TypeError, ValueError):
+            parameters = ()
+    names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD][:count]
+    return names + [f"inputs.{i}" for i in range(len(names), count)]

@@ -1,0 +1,275 @@
+"""Subjects that torch differentiates: callables, `autograd.Function`s and `nn.Module`s."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import inspect
+import re
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any, Self
+
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from gradcheck import arrays
+from gradcheck.arrays import Layout, Vector
+from gradcheck.subject import trees
+from gradcheck.subject.arguments import Arguments, Leaf, Wrt, accepts, name_of
+from gradcheck.subject.base import Run, Slot, Subject, wrong_shape
+from gradcheck.subject.engine import pull
+from gradcheck.subject.isolation import Isolation
+from gradcheck.subject.modules import is_lazy
+
+
+class TorchSubject(Subject):
+    disconnects = True
+    function: Callable[..., Any]
+    device: torch.device | None = None
+    """Where the modules' tensors go, if not where they are."""
+    aliases: dict[int, int]
+    """For the id of a tensor that a module may hold, the leaf that stands in for it."""
+    pulled: list[int] | None = None
+    """At second order, the function's outputs that the first backward pass starts from."""
+    takes_parameters = False
+    """Whether the function takes the parameters after the inputs, as a twin may."""
+    _met = False
+
+    @classmethod
+    def bind(cls, code: Any, inputs: Any, wrt: Wrt, isolation: Isolation) -> TorchSubject:
+        __tracebackhide__ = True
+        function = _unwrap(code)
+        arguments = Arguments(inputs, getattr(function, "forward", function))
+        module = _module_of(code)
+        if module is not None and any(map(is_lazy, module.state_dict(keep_vars=True).values())):
+            function = module = copy.deepcopy(code)
+            isolation.replay()
+            arguments.apply(module, [copy.deepcopy(leaf.value) for leaf in arguments.leaves])
+        given = [leaf.value for leaf in arguments.leaves]
+        if module is not None:
+            isolation.loans.adopt(module)
+            ids = set(map(id, given))
+            parameters = module.named_parameters()
+            arguments.add_parameters((name, p) for name, p in parameters if id(p) not in ids)
+        leaves = arguments.leaves
+        tensors = [i for i, leaf in enumerate(leaves) if leaf.inexact and _is_tensor(leaf)]
+        if wrt is not None:
+            chosen = arguments.choose(wrt)
+        else:
+            marked = any(leaves[i].value.requires_grad for i in tensors if i < len(given))
+            chosen = [
+                i
+                for i in tensors
+                if leaves[i].value.requires_grad or not (marked or i >= len(given))
+            ]
+        if not any(i < len(given) for i in tensors) and any(map(_is_float_array, leaves)):
+            raise TypeError(
+                "inputs: got NumPy arrays for a subject that torch would differentiate. Pass"
+                " tensors or, for NumPy code, wrap it as Manual(forward, backward)."
+            )
+        for i in chosen:
+            leaves[i] = _as_tensor(leaves[i], leaves[tensors[0]].value.device if tensors else None)
+        subject = cls(name_of(_function_of(code) or code), arguments, chosen, isolation)
+        subject.function = function
+        subject.aliases = {id(leaves[i].value): i for i in tensors}
+        return subject
+
+    @classmethod
+    def twin_of(cls, subject: Subject, code: Any) -> TorchSubject:
+        """Torch code on the same inputs and parameters as the subject."""
+        chosen = [slot.position for slot in subject.slots]
+        arguments = copy.copy(subject.arguments)
+        arguments.leaves = [
+            _as_tensor(leaf) if i in chosen or _is_numeric_array(leaf) else leaf
+            for i, leaf in enumerate(subject.leaves)
+        ]
+        twin = cls(name_of(_function_of(code) or code), arguments, chosen, subject.isolation)
+        twin.outputs = subject.outputs
+        twin.function = _unwrap(code)
+        twin.aliases = dict(getattr(subject, "aliases", {}))
+        held = dict(list(enumerate(arguments.leaves))[arguments.n_inputs :])
+        if (module := _module_of(code)) is not None:
+            subject.isolation.loans.adopt(module)
+            twin.aliases |= _pair(dict(module.named_parameters()), held)
+        else:
+            twin.takes_parameters = bool(held) and not accepts(twin.function, *arguments.values)
+        return twin
+
+    def second_order(self, upstream: Vector) -> Self:
+        """The backward pass as a function of the inputs and the upstream."""
+        other = copy.copy(self)
+        other.pulled = [slot.position for slot in self.outputs]
+        other.outputs, other.infinite = [], None
+        other.leaves = [*self.leaves]
+        for slot in self.outputs:
+            value = arrays.build(arrays.shaped(upstream[slot.span], slot.form), slot.form)
+            name = slot.name.replace("output", "upstream", 1)
+            other.leaves.append(Leaf(name, value, slot.form))
+        extra = range(len(self.leaves), len(other.leaves))
+        other._select([*(slot.position for slot in self.slots), *extra])
+        return other
+
+    def on(self, device: torch.device) -> Self:
+        other = self.converted(lambda f: f.as_tensor(device) if f.kind == "tensor" else f)
+        other.device = device
+        return other
+
+    def _skipped(self, output: Any) -> str:
+        if self.pulled or getattr(output, "requires_grad", False):
+            return ""
+        return "an output that is detached or marked non-differentiable"
+
+    def _run(self, x: Vector, layout: Layout) -> Run:
+        __tracebackhide__ = True
+        torch.set_grad_enabled(True)
+        torch.set_default_dtype(torch.float64 if self.wide else self.isolation.default_dtype)
+        sources, given = [], {}
+        for slot in self.slots:
+            values = arrays.shaped(x[slot.span], slot.form)
+            if isinstance(self.leaves[slot.position].value, nn.Parameter):
+                source = given[slot.position] = nn.Parameter(arrays.build(values, slot.form))
+            else:  # not a leaf, so that the subject may work in place
+                source = arrays.borrow(values, slot.form).requires_grad_()
+                given[slot.position] = arrays.build(source, slot.form, layout)
+            sources.append(source)
+        versions = {i: tensor._version for i, tensor in given.items()}
+        passed = self._values(given, layout)
+        loans = self.isolation.loans
+        if loans or not self._met:
+            loans.lend({key: passed[i] for key, i in self.aliases.items()}, self._convert)
+        with nullcontext() if self._met else loans.discovering():
+            self._met = True
+            outputs = trees.leaves(_plain(self._evaluate(passed)), "output")
+        outputs = [(name, arrays.dense(value)) for name, value in outputs]
+        if self.pulled:
+            pairs = zip(self.pulled, passed[-len(self.pulled) :], strict=True)
+            first = pull(_floats(outputs), dict(pairs), sources[: -len(self.pulled)], again=True)
+            outputs = [
+                (f"gradient of {slot.name}", torch.zeros_like(source) if g is None else g)
+                for slot, source, g in zip(self.slots, sources, first, strict=False)
+            ]
+        floats = _floats(outputs)
+
+        def backward(upstream: dict[int, Any]) -> list[Any]:
+            __tracebackhide__ = True
+            try:
+                return pull(floats, upstream, sources)
+            except RuntimeError as error:
+                _blame_shape(error, self.slots)
+                raise
+
+        def overwritten(slot: Slot, values: NDArray[Any]) -> bool:
+            tensor = given[slot.position]
+            return tensor._version == versions[slot.position] and not arrays.same(tensor, values)
+
+        return Run(outputs, backward, overwritten, repeatable=True)
+
+    def _evaluate(self, values: list[Any]) -> Any:
+        __tracebackhide__ = True
+        if not self.takes_parameters:
+            return self.arguments.apply(self.function, values)
+        parameters = values[self.arguments.n_inputs : len(self.arguments.leaves)]
+        return self.arguments.apply(lambda *inputs: self.function(*inputs, *parameters), values)
+
+    def _convert(self, tensor: torch.Tensor) -> torch.Tensor:
+        dtype = tensor.dtype
+        if self.wide and (tensor.is_floating_point() or tensor.is_complex()):
+            dtype = torch.promote_types(dtype, torch.float64)
+        return tensor.to(self.device or tensor.device, dtype, copy=True)
+
+
+def _function_of(code: Any) -> Any:
+    """The `autograd.Function` that is the code or whose `apply` is, if there is one."""
+    owner = getattr(code, "__self__", code)
+    return owner if isinstance(owner, type) and issubclass(owner, torch.autograd.Function) else None
+
+
+def _module_of(code: Any) -> nn.Module | None:
+    owner = getattr(code, "__self__", code)
+    return owner if isinstance(owner, nn.Module) else None
+
+
+def _unwrap(code: Any) -> Callable[..., Any]:
+    """The code as a callable. A Function gets the signature of its `forward`, less `ctx`."""
+    owner = _function_of(code)
+    if owner is None:
+        return code  # type: ignore[no-any-return]
+    signature = inspect.signature(owner.forward)
+    if owner.setup_context is torch.autograd.Function.setup_context:
+        rest = [p for i, p in enumerate(signature.parameters.values()) if i or p.kind > 1]
+        signature = signature.replace(parameters=rest)
+
+    def apply(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        if kwargs:  # `apply` takes none
+            bound = signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            args = bound.args
+        return owner.apply(*args)
+
+    apply.__signature__ = signature  # type: ignore[attr-defined]
+    return apply
+
+
+def _pair(parameters: dict[str, nn.Parameter], held: dict[int, Leaf]) -> dict[int, int]:
+    """Match a twin's parameters to the subject's by name or, failing that, by order."""
+    shapes = {i: leaf.form and leaf.form.shape for i, leaf in held.items()}
+    named = {leaf.name.removeprefix("self."): i for i, leaf in held.items()}
+    if not held:
+        return {}
+    for places in ([named.get(name, -1) for name in parameters], list(held)):
+        if [shapes.get(i) for i in places] == [tuple(p.shape) for p in parameters.values()]:
+            return dict(zip(map(id, parameters.values()), places, strict=True))
+    raise ValueError(
+        f"against: the twin's parameters {list(parameters)} match the subject's {list(named)}"
+        " neither by name nor by order and shape"
+    )
+
+
+def _is_tensor(leaf: Leaf) -> bool:
+    return leaf.form is not None and leaf.form.kind == "tensor"
+
+
+def _is_float_array(leaf: Leaf) -> bool:
+    return leaf.inexact and leaf.form is not None and leaf.form.kind == "array"
+
+
+def _is_numeric_array(leaf: Leaf) -> bool:
+    if arrays.is_tensor(leaf.value):
+        return False
+    array = arrays.is_sparse(leaf.value) or (leaf.form is not None and leaf.form.kind == "array")
+    return array and leaf.value.dtype.kind in "biufc"
+
+
+def _as_tensor(leaf: Leaf, device: Any = None) -> Leaf:
+    if _is_tensor(leaf):
+        return leaf
+    value = arrays.to_numpy(leaf.value)
+    form = arrays.form_of(value)
+    return Leaf(leaf.name, value, form and form.as_tensor(device))
+
+
+def _plain(output: Any) -> Any:
+    """Dataclasses and torch's named results as dicts."""
+    if isinstance(output, torch.Tensor):
+        return output
+    if dataclasses.is_dataclass(output) and not isinstance(output, dict):
+        return vars(output)
+    return tuple(output) if hasattr(output, "n_sequence_fields") else output
+
+
+def _floats(outputs: list[tuple[str, Any]]) -> list[Any]:
+    return [value for _, value in outputs if arrays.dtype_name(value) in arrays.REAL]
+
+
+def _blame_shape(error: RuntimeError, slots: list[Slot]) -> None:
+    """Autograd refuses a gradient of the wrong shape. Report it against the input, if only one fits."""
+    pattern = r"invalid gradient at index (\d+) - got \[(.*?)\] but expected shape .*?\[(.*?)\]"
+    if found := re.search(pattern, str(error)):
+        got, wanted = (tuple(map(int, re.findall(r"\d+", text))) for text in found.group(2, 3))
+        fitting = [slot for slot in slots if slot.form.shape == wanted]
+        placed = [slot for slot in fitting if slot.position == int(found[1])]
+        for slot in placed or fitting[: len(fitting) == 1]:
+            raise wrong_shape(slot.name, got, wanted) from error

@@ -1,0 +1,204 @@
+"""Layer objects: state, parameters and gradients held as attributes."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from gradcheck import arrays
+from gradcheck.report import listed
+from gradcheck.subject import attributes, trees
+from gradcheck.subject.arguments import Arguments, accepts
+from gradcheck.subject.returns import chained, gradient_names
+
+Function = Callable[..., Any]
+_RATE_NAMES = {"lr", "learning_rate", "rate", "eta", "alpha", "step_size"}
+_GRADIENT_STORES = {"params", "parameters", "data", "value"}, ("grads", "gradients", "grad")
+
+
+@dataclass(frozen=True)
+class Layer:
+    original: Any
+    params: Mapping[str, str] | Sequence[str] | None
+    forward: str | Function
+    backward: str | Function
+    learning_rate: float | None
+    template: Any = None
+    """What each call copies. This and the rest are set by `ready`."""
+    pairs: dict[str, str | None] = field(default_factory=dict)
+    """The path of each parameter, and that of its gradient if the layer stores one."""
+    left_out: dict[str, str] = field(default_factory=dict)
+
+    @staticmethod
+    def method(layer: Any, which: str | Function) -> Function:
+        if callable(which):
+            return functools.partial(which, layer)
+        found = getattr(layer, which, layer if which == "forward" else None)
+        if not callable(found):
+            raise TypeError(
+                f"Manual.from_object: {type(layer).__name__} has no method `{which}`."
+                " Name its methods with forward= and backward=."
+            )
+        return found  # type: ignore[no-any-return]
+
+    def ready(self, arguments: Arguments) -> Layer:
+        """Find the parameters and their gradients by running a scratch copy."""
+        __tracebackhide__ = True
+
+        def apply(function: Function, *first: Any) -> Any:
+            __tracebackhide__ = True
+            values = [copy.deepcopy(leaf.value) for leaf in arguments.leaves]
+            return arguments.apply(function, values, *first)
+
+        scratch = copy.deepcopy(self.original)
+        out = apply(self.method(scratch, self.forward))
+        warm, trained = copy.deepcopy(scratch), copy.deepcopy(scratch)
+        first = dict(attributes.floats(scratch))
+        apply(self.method(scratch, self.forward))
+        cold = dict(attributes.floats(self.original))
+        # A cache or a running statistic is replaced or changed by a forward pass; a parameter is not.
+        steady = {
+            path: value
+            for path, value in first.items()
+            if attributes.get(scratch, path) is value
+            and arrays.same(value, arrays.to_numpy(cold.get(path, value)))
+            and not _grew(warm, scratch, path)
+        }
+        layer = replace(self, learning_rate=self.learning_rate or self._takes_rate() or None)
+        ramp = (_ramp(value) for _, value in trees.leaves(out, ""))
+        layer._backward(trained, trees.rebuild(out, ramp), apply)
+        pairs = self._pairs(steady, first, dict(attributes.floats(trained)))
+        template = self.original
+        if any(path not in cold for path in pairs):  # the first forward pass made them
+            template = warm
+            for name, value in vars(self.original).items():
+                if isinstance(value, list) and _grew(warm, scratch, name):
+                    setattr(warm, name, copy.deepcopy(value))
+        left_out = {
+            path: "an array of the layer that params= does not name"
+            for path, value in steady.items()
+            if np.ndim(value) and path not in pairs and path not in pairs.values()
+        }
+        return replace(layer, template=template, pairs=pairs, left_out=left_out)
+
+    def parameters(self) -> list[tuple[str, Any]]:
+        return [(path, attributes.get(self.template, path)) for path in self.pairs]
+
+    def run(self, apply: Function, parameters: list[Any]) -> tuple[Any, Function]:
+        """The output, and a function from the upstream to the inputs' and parameters' gradients."""
+        __tracebackhide__ = True
+        held = [value for _, value in self.parameters()]
+        shared = {id(old): new for old, new in zip(held, parameters, strict=True) if np.ndim(old)}
+        layer = copy.deepcopy(self.template, shared)
+        for (path, store), value in zip(self.pairs.items(), parameters, strict=True):
+            attributes.put(layer, path, value)
+            if store and (form := arrays.form_of(attributes.get(layer, store))):
+                own = arrays.form_of(value) or form  # the layer may add to its gradient
+                zeros = arrays.build(np.zeros(form.shape), form._replace(dtype=own.dtype))
+                attributes.put(layer, store, zeros)
+
+        def pull(upstream: Any) -> tuple[Any, list[Any]]:
+            __tracebackhide__ = True
+            stepped = [path for path, store in self.pairs.items() if not store]
+            before = {path: copy.deepcopy(attributes.get(layer, path)) for path in stepped}
+            result, took_upstream = self._backward(layer, upstream, apply)
+            gradients = [
+                attributes.get(layer, store)
+                if store
+                else self._from_step(before[path], attributes.get(layer, path))
+                for path, store in self.pairs.items()
+            ]
+            if took_upstream:
+                return result, gradients
+            return chained(upstream, result), [chained(upstream, g) for g in gradients]
+
+        return apply(self.method(layer, self.forward)), pull
+
+    def _from_step(self, before: Any, after: Any) -> Any:
+        if not self.learning_rate or arrays.same(after, arrays.to_numpy(before)):
+            return None
+        return (before - after) / self.learning_rate
+
+    def _takes_rate(self) -> bool:
+        names = list(inspect.signature(self.method(self.original, self.backward)).parameters)
+        return len(names) > 1 and names[1] in _RATE_NAMES
+
+    def _backward(self, layer: Any, upstream: Any, apply: Function) -> tuple[Any, bool]:
+        """What `backward` returns, and whether it took the upstream, which a loss need not."""
+        __tracebackhide__ = True
+        backward = self.method(layer, self.backward)
+        if self._takes_rate():
+            return backward(upstream, float(self.learning_rate or 1)), True
+        if accepts(backward, upstream):
+            return backward(upstream), True
+        if accepts(backward):
+            return backward(), False
+        if apply(lambda *args, **kwargs: accepts(backward, upstream, *args, **kwargs)):
+            return apply(backward, upstream), True
+        return apply(backward), False
+
+    def _pairs(
+        self, steady: dict[str, Any], present: dict[str, Any], after: dict[str, Any]
+    ) -> dict[str, str | None]:
+        if self.params is None:
+            found = {path: _gradient_path(path, after) for path in steady}
+            return {
+                path: store
+                for path, store in found.items()
+                if path not in found.values()
+                and (store or np.ndim(steady[path]) or steady[path] != after.get(path))
+            }
+        pairs: dict[str, str | None] = {}
+        for name in [self.params] if isinstance(self.params, str) else self.params:
+            paths = [path for path in present if trees.within(path, name)]
+            if not paths:
+                raise ValueError(
+                    f"params: the layer has no float array at `{name}`;"
+                    f" it has {listed(steady, most=20) or 'none'}"
+                )
+            for path in paths:
+                if isinstance(self.params, Mapping):
+                    store = self.params[name] + path.removeprefix(name)
+                    pairs[path] = store if store in after else _gradient_path(store, after) or store
+                else:
+                    pairs[path] = _gradient_path(path, after)
+        return pairs
+
+
+def _gradient_path(path: str, known: dict[str, Any]) -> str | None:
+    """Where the gradient of a parameter is, by the usual names: W and dW, params.W and grads.W."""
+    parts, by_lower_case = path.split("."), {name.lower(): name for name in known}
+    guesses = []
+    for i, part in reversed(list(enumerate(parts))):
+        stores = _GRADIENT_STORES[1] if part in _GRADIENT_STORES[0] else ()
+        for other in (*gradient_names(part), *stores):
+            guess = [*parts[:i], other, *parts[i + 1 :]]
+            guesses += [guess, *([*guess[:-1], last] for last in gradient_names(parts[-1]))]
+    guesses += [[*parts[:-1], store, parts[-1]] for store in _GRADIENT_STORES[1]]
+    paths = [".".join(guess) for guess in guesses]
+    loosely = (by_lower_case.get(guess.lower()) for guess in paths)
+    return next((guess for guess in (*paths, *loosely) if guess in known), None)
+
+
+def _grew(before: Any, after: Any, path: str) -> bool:
+    """Whether the path leads into a list that a forward pass appends to."""
+    parts = path.split(".")
+    for end in range(1, len(parts) + 1):
+        old, new = (attributes.get(each, ".".join(parts[:end])) for each in (before, after))
+        if isinstance(old, list) and isinstance(new, list) and len(new) > len(old):
+            return True
+    return False
+
+
+def _ramp(output: Any) -> Any:
+    """An upstream for the trial run."""
+    form = arrays.form_of(output)
+    if form is None or form.dtype not in arrays.REAL:
+        return None
+    return arrays.build(np.linspace(1, 2, form.length // form.parts).reshape(form.shape), form)
