@@ -49,24 +49,17 @@ class Classifier(Estimator, ABC):
         `callback` receives each epoch's line of history. `start` gives the initial parameters.
         """
         with np.errstate(over="ignore", invalid="ignore"):  # the loop reports divergence
-            for _ in self._train(X, y, validation, callback, start, watch=False):
+            for _ in self._train(X, y, False, validation, callback, start):
                 pass
         return self
 
-    def steps(
-        self,
-        X: Any,
-        y: ArrayLike,
-        *,
-        validation: tuple[Any, ArrayLike] | None = None,
-        callback: Callable[[Epoch], object] | None = None,
-        start: Mapping[str, ArrayLike] | None = None,
-    ) -> Iterator[Step]:
+    def steps(self, X: Any, y: ArrayLike, **options: Any) -> Iterator[Step]:
         """`fit`, one update at a time, as a run for `gradcheck.compare_training`.
 
-        The arrays of a step are the caller's to keep. The model is fitted once the run ends.
+        It takes the options of `fit`. The arrays of a step are the caller's to keep, and the model
+        is fitted once the run ends.
         """
-        return self._train(X, y, validation, callback, start, watch=True)
+        return self._train(X, y, True, **options)
 
     def decision_function(self, X: Any) -> Array:
         """Each row's logit z. From 0 up it stands for `classes_[1]`."""
@@ -113,7 +106,13 @@ class Classifier(Estimator, ABC):
         return tags
 
     def _train(
-        self, X: Any, y: Any, validation: Any, callback: Any, start: Any, watch: bool
+        self,
+        X: Any,
+        y: Any,
+        watch: bool,
+        validation: Any = None,
+        callback: Any = None,
+        start: Any = None,
     ) -> Iterator[Step]:
         names = column_names(X)
         data, classes = check_training_data(X, y)

@@ -89,7 +89,8 @@ class Descent(TorchLearner):
         return z[: wrong.index(True)] if True in wrong else z
 
     def _mean(self) -> dict[str, Tensor]:
-        return {name: total / self.steps for name, total in self.total.items()}
+        # CUDA would divide by a plain number through its reciprocal, which rounds twice.
+        return {name: total / total.new_tensor(self.steps) for name, total in self.total.items()}
 
     def _final(self) -> Mapping[str, Tensor]:
         if not self.plan.average or (self.plan.average == "auto" and self.perfect):

@@ -31,7 +31,8 @@ def check_device(device: str | torch.device) -> torch.device:
 
 def tensor(array: Array, device: torch.device) -> Tensor:
     """On the CPU it shares the array's memory where torch allows that."""
-    return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(device)
+    usable = array.flags.c_contiguous and array.flags.writeable and min(array.strides) >= 0
+    return torch.from_numpy(array if usable else array.copy()).to(device)
 
 
 def features(X: Matrix, device: torch.device) -> Tensor | SparseRows:
@@ -52,7 +53,12 @@ class Batches:
             return self.X, self.y
         if isinstance(self.X, Tensor):
             return self.X.index_select(0, tensor(rows, self.device)), self.labels(rows)
-        return features(self.data.X[rows], self.device), self.labels(rows)
+        X = self.data.X  # SciPy's own indexing costs more than a small step
+        sizes = X.indptr[rows + 1] - X.indptr[rows]
+        starts = np.concatenate([[0], sizes.cumsum()]).astype(X.indices.dtype)
+        entries = np.arange(starts[-1]) + (X.indptr[rows] - starts[:-1]).repeat(sizes)
+        parts = X.data[entries], X.indices[entries], starts
+        return SparseRows(*(tensor(part, self.device) for part in parts)), self.labels(rows)
 
     def labels(self, rows: Array) -> Tensor:
         return tensor(self.data.y[rows], self.device)

@@ -18,6 +18,8 @@ from gradcheck.training.record import Record
 from gradcheck.training.runs import paired
 
 SUBJECT = "compare_training"
+MOST_FINDINGS = 8
+"""One fault soon reaches every layer, and the first few names say where it began."""
 
 
 def compare_training(
@@ -60,6 +62,7 @@ def _failure(record: Record, judge: Judge, found: list[Finding]) -> Report:
     wrong = {finding.input for finding in found}
     right = [name for name in record.tracks if name not in wrong]
     agree = f"{listed(right)} {'agree' if len(right) > 1 else 'agrees'}" if right else ""
+    rest = [finding.input for finding in found[MOST_FINDINGS:]]
     advice = ""
     if judge.eps > EPS["float64"] and all(finding.kind == "mismatch" for finding in found):
         advice = (
@@ -70,7 +73,8 @@ def _failure(record: Record, judge: Judge, found: list[Finding]) -> Report:
         SUBJECT,
         "fail",
         agree,
-        tuple(found),
+        tuple(found[:MOST_FINDINGS]),
+        notes=(f"also apart: {listed(rest)}",) if rest else (),
         checked=tuple(record.tracks),
         next_step=advice,
         figures=record.figures(),
