@@ -85,9 +85,11 @@ def _evaluate(parser: ArgumentParser) -> None:
 
 def _predict(parser: ArgumentParser) -> None:
     """Print a label and a score for each text, or for each row of a file."""
+    parser.usage = "%(prog)s MODEL [TEXT ... | --file DATA] [options]"
     add = parser.add_argument
     add("model", metavar="MODEL", type=Path)
-    add("texts", metavar="TEXT", nargs="*", help="a text, or a row of numbers such as 5.1,3.5")
+    # With nargs="*", texts could not follow an option, as in `predict MODEL --json TEXT`.
+    add("texts", metavar="TEXT", nargs="+", help="a text, or numbers: 5.1,3.5").required = False
     add("--file", metavar="DATA", help="a table, with labels or without, or one text on each line")
     _layout(parser)
 

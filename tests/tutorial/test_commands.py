@@ -71,7 +71,7 @@ def test_a_sorted_file_trains_the_same_model_as_a_shuffled_one(perceptron, optio
 def test_chinese_needs_no_segmenter(perceptron):
     texts = ["这部电影很好看", "这部电影不好看", "演员很好我喜欢", "演员不好我不喜欢"]
     perceptron("train", write(f"{t}\t{1 - i % 2}" for i, t in enumerate(texts)), "-o", "m")
-    found = perceptron.json("predict", "m", "故事很好", "故事不好")["predictions"]
+    found = perceptron.json("predict", "m", "--json", "故事很好", "故事不好")["predictions"]
     assert [row["label"] for row in found] == ["1", "0"]
 
 

@@ -107,6 +107,13 @@ def test_quotes_that_happen_to_pair_across_rows_lose_none():
 
 def test_a_tab_inside_an_unquoted_text_stays_in_it():
     assert read(RAW + "1\tone\ttwo\n")[0].inputs[-1] == "one\ttwo"
+    with_ids = "".join(f"id{i}\t{line}\n" for i, line in enumerate(RAW.split("\n")[:-1]))
+    assert read(with_ids + "x\t1\tone\ttwo\n")[0].inputs[-1] == "one\ttwo"
+
+
+def test_quoted_texts_may_hold_both_line_breaks_and_tabs():
+    texts = ["one\ntwo", "three\n\tfour", "five\n\nsix", "seven"]
+    assert read(saved(Y[:4], texts, delimiter="\t"))[0].inputs.tolist() == texts
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])

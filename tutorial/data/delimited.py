@@ -100,12 +100,12 @@ def _rows(lines: list[str], delimiter: str, source: str) -> Iterable[Row]:
         return [Row(row.line, [" ".join(row.cells)]) for row in rows] if as_saved else unquoted
     # A quote that opens in one whole row and closes in another is two texts' own punctuation.
     ends = [row.line - 1 for row in rows[1:]] + [len(lines)]
-    swallowed = any(
-        end > row.line
-        and min(len(unquoted[row.line - 1].cells), len(unquoted[end - 1].cells)) >= len(row.cells)
+    swallowed = [
+        min(len(unquoted[row.line - 1].cells), len(unquoted[end - 1].cells)) >= len(row.cells)
         for row, end in zip(rows, ends, strict=True)
-    )
-    return unquoted if swallowed else rows
+        if end > row.line
+    ]
+    return unquoted if 2 * sum(swallowed) > len(swallowed) else rows
 
 
 def _quoted_rows(lines: list[str], delimiter: str, source: str) -> Iterator[Row]:
@@ -137,6 +137,7 @@ def _table(rows: list[Row], delimiter: str, source: str, layout: Layout) -> Tabl
         notes += [f"line {header.line} is the header" + ", and what is above it a title" * (at > 0)]
         rows = [row for row in rows[at + 1 :] if row.cells != header.cells]
     free = [column for column, kind in enumerate(kinds) if kind.is_free_text]
+    free = [column for column in free if kinds[column].spaced] or free  # prose, rather than ids
     for line, cells in rows:
         if len(cells) <= width:
             continue

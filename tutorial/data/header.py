@@ -30,6 +30,7 @@ class Kind(NamedTuple):
     numeric: bool
     labels: frozenset[str]
     """The values that it repeats, if repeats are most of it."""
+    spaced: bool
     blank: bool
 
     @property
@@ -46,7 +47,8 @@ def profile(rows: list[Row], width: int) -> list[Kind]:
         labels = frozenset(key for key, n in counts.items() if n > 1 or key in POLARITY)
         repeats = 2 * sum(counts[key] for key in labels) >= len(cells) and len(labels) <= 20
         numeric = 0 < len(cells) <= 2 * sum(map(is_number, cells))
-        kinds.append(Kind(numeric, labels if repeats else frozenset(), not cells))
+        spaced = len(cells) < 2 * sum(" " in cell.strip() for cell in cells)
+        kinds.append(Kind(numeric, labels if repeats else frozenset(), spaced, not cells))
     return kinds
 
 
