@@ -6,7 +6,9 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
+from gradcheck.arrays import Vector
 from gradcheck.measures import peak
 from gradcheck.training.track import OPENING, Track, alignment
 
@@ -54,14 +56,21 @@ def flipped_unit(track: Track, everything: Sequence[Track]) -> bool:
         sharing = [t for t in everything if width in t.form.shape and t.form.shape != shape]
         if not (sharing and len(units) <= 1 + width // 32 < width):
             continue
-        a, b = (values.reshape(shape).take(units, axis).ravel() for values in track.now[:2])
+        a, b = _units(track, units, axis)
         if np.count_nonzero(np.abs(a - b) > 1e-3 * track.now.gap) < min(2, len(a)):
             continue  # a single stray entry
         if len(a) > 2 and a.any() and abs(alignment(a - b, b)) > 1 - 1e-6:
             continue  # the unit's whole gradient, rescaled
         biases = [t for t in sharing if t.form.length == width and len(t.form.shape) == 1]
         in_bias = any(peak(np.delete(t.added, units)) < peak(t.added) / 3 for t in biases)
+        alike = (t for t in everything if t.form.shape == shape and t.form.parts == 1)
+        silenced = any(len({part.any() for part in _units(t, units, axis)}) > 1 for t in alike)
         settled = track.steps >= OPENING
-        if (in_bias or (settled and not biases)) and (a.any() == b.any() or (settled and in_bias)):
+        if (in_bias or (settled and not biases)) and ((settled and in_bias) or not silenced):
             return True
     return False
+
+
+def _units(track: Track, units: NDArray[np.intp], axis: int) -> list[Vector]:
+    """Each run's entries for these units."""
+    return [run.reshape(track.form.shape).take(units, axis).ravel() for run in track.now[:2]]

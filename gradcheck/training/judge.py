@@ -37,10 +37,14 @@ class Judge:
         """Names that have been nothing but rounding error."""
         self._levels: deque[float] = deque([0.0], maxlen=MEMORY)
         self._aftershock = (-1, 0.0)
+        self._unrelated = False
         self._watches: dict[str, Watch] = {}
 
     def step(self, number: int, tracks: Sequence[Track]) -> list[Finding]:
         """What is wrong at this step, or has been shown by it."""
+        if self._unrelated:
+            self.resolutions.append(math.inf)
+            return []
         self.eps = max([self.eps, *(track.eps for track in tracks)])
         floats = [track for track in tracks if track.eps]
         until, shock = self._aftershock
@@ -66,6 +70,8 @@ class Judge:
 
         telling = self._telling(floats)
         self._levels.append(max(map(_typical_drift, telling), default=0.0))
+        # Runs that chaos has taken this far apart owe each other nothing, even if they meet again.
+        self._unrelated = self._levels[-1] > 0.1 and self.eps <= EPS["float32"]
         judged = telling + [t for t in floats if t.name in self.noise and _lately(t) < 0.25]
         self.resolutions.append(max((allowed[t.name] / t.scale for t in judged), default=0.0))
         return []

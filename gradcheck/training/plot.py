@@ -70,6 +70,7 @@ def _gaps(axes: Any, report: Report) -> None:
     for name in filter(shown.__contains__, gaps):
         series = np.where(gaps[name] > 0, gaps[name], np.nan)
         axes.semilogy(series, ".-", markersize=2, linewidth=0.7, label=name.replace("$", r"\$"))
+    axes.set_ylim(top=3)  # a gap of 1 is the whole value
     axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=4, fontsize="small")
 
 
