@@ -81,6 +81,7 @@ FORMS = {
         header=["id", "date", "shop", "what they wrote", "stars", "label", "label_text"],
     ),
     "other columns without header": saved(range(1, 7), Y, [f"u{i}" for i in range(6)], TEXTS),
+    "a column of remarks": saved(WORDS, TEXTS, ["see me", *["checked"] * 5]),
     "json lines": "\n\n".join(json.dumps(record, ensure_ascii=False) for record in RECORDS),
     "json array": json.dumps(RECORDS, indent=1),
     "parquet": parquet(text=TEXTS, tags=[[1]] * 6, label=[bool(y) for y in Y]),
@@ -109,6 +110,12 @@ def test_a_tab_inside_an_unquoted_text_stays_in_it():
     assert read(RAW + "1\tone\ttwo\n")[0].inputs[-1] == "one\ttwo"
     with_ids = "".join(f"id{i}\t{line}\n" for i, line in enumerate(RAW.split("\n")[:-1]))
     assert read(with_ids + "x\t1\tone\ttwo\n")[0].inputs[-1] == "one\ttwo"
+
+
+def test_texts_that_are_mostly_digits_are_still_texts():
+    codes = [f"e{i}04 e50{i} e999" for i in range(6)]
+    assert read(saved(range(6), Y, codes))[0].inputs.tolist() == codes
+    assert read(saved(Y, [code[:4] for code in codes]))[0].inputs[1] == "e104"
 
 
 def test_quoted_texts_may_hold_both_line_breaks_and_tabs():
@@ -181,6 +188,7 @@ def test_classes_can_be_chosen_and_grouped():
     ("content", "layout"),
     [
         ("1200.5,-2,a\n3,0.25,b\n4,5,a\n6,7,b\n\n", {}),
+        ("1200.5,-2,a,ok\n3,0.25,b,ok\n4,5,a,ok\n6,7,b,ok", {}),
         ("Id;u;v;kind\n1;1.200,5;−2;a\n2;3;0,25;b\n3;4;5;a\n4;6;7;b\n", {}),
         ('u,v,kind\n"1,200.5", -2e0,a\n3,.25,b\n4,5,a\n6,7,b\n', {}),
         (

@@ -36,5 +36,5 @@ def _layout(arguments: Namespace) -> Layout:
 
 
 def _announce(rows: Rows) -> Rows:
-    note(f"{rows.source}: {len(rows):,} rows; {'; '.join(rows.notes)}.")
+    note(f"{rows.source}: {len(rows):,} row{'s' * (len(rows) > 1)}; {'; '.join(rows.notes)}.")
     return rows

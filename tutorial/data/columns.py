@@ -102,6 +102,7 @@ class Columns:
         free = [column for column in self.filled if column not in taken]
         named = [c for c in free if c.key in LABEL_NAMES and (c.values or c.key != "y")]
         categorical = [c for c in free if c.categorical]
+        two_valued = [c for c in categorical if c.two_valued and c.length < 30]
         if not named:
             self._refuse_blank(LABEL_NAMES, "label")
         if len(self.filled) < 2:
@@ -113,7 +114,8 @@ class Columns:
             [c for c in named if c.two_valued],
             [c for c in named if c.categorical or c.key != "y"],
             [c for c in free if c.values and all(value in known for value in c.values)],
-            [c for c in free if c.two_valued and c.length < 30],
+            [c for c in two_valued if c.values.most_common(2)[1][1] > 1],
+            two_valued,
             [c for c in categorical if not c.numeric],
             categorical,
         ):
@@ -127,8 +129,9 @@ class Columns:
         """None for a table of numbers."""
         free = [column for column in self.filled if column is not label]
         named = [c for c in free if c.key in TEXT_NAMES]
-        words = [c for c in free if c.wordy and not c.is_id]
-        if len(free) > 1 and label:
+        words = [c for c in free if (c.wordy or not (c.numeric or free[1:])) and not c.is_id]
+        if len(free) > 1 and label:  # neither a constant nor the label again
+            words = [c for c in words if len(c.values) != 1 or len(c.sample) == 1]
             words = [c for c in words if not (c.two_valued and _say_the_same(c, label))]
         if not named:
             self._refuse_blank(TEXT_NAMES, "text")
@@ -162,7 +165,8 @@ class Columns:
 
 def _has_words(cell: str) -> bool:
     start = cell.strip()[:40]
-    return not is_number(cell) and 2 * sum(map(str.isdigit, start)) < len(start)
+    several = sum(word[0].isalpha() for word in start.split()) > 1
+    return several or (not is_number(cell) and 2 * sum(map(str.isdigit, start)) < len(start))
 
 
 def _unlikeness_to_labels(column: Column) -> tuple[bool, float, float]:

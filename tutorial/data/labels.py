@@ -1,5 +1,6 @@
 """From labels as people write them to the classes 0 and 1."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -41,8 +42,8 @@ class Labels:
         self.counts = Counter(self.keys)
         self.names: dict[str, str] = {}
         for cell, _ in spellings.most_common():
-            key = key_of[cell]
-            self.names.setdefault(key, key if is_number(key) else " ".join(str(cell).split()))
+            key, tidy = key_of[cell], unicodedata.normalize("NFC", " ".join(str(cell).split()))
+            self.names.setdefault(key, key if is_number(key) else tidy)
 
     def classes(self, chosen: Sequence[str] | None) -> Classes:
         """The two classes in the file, or the two that were `chosen` among them."""
