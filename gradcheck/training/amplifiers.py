@@ -24,8 +24,15 @@ def normalised_noise(track: Track, allowed: float, agreeing: Sequence[Track]) ->
     stride = max(peak(track.move), peak(track.now.a - track.before.a))
     for gradient in agreeing:
         if _may_drive(gradient, track):
-            errors = np.abs([gradient.now.difference[wrong], gradient.before.difference[wrong]])
-            noise = errors.max(axis=0) / np.maximum(gradient.peaks[wrong], 1e-300)
+            # A run may yield its weights before the update, and so a step after their gradient.
+            now, before = gradient.now, gradient.before
+            peaks = gradient.peaks[wrong]
+            earlier = (
+                np.maximum(abs(before.a), abs(before.b))[wrong] if gradient.steps == 2 else peaks
+            )
+            noise = np.fmax(
+                abs(now.difference[wrong]) / peaks, abs(before.difference[wrong]) / earlier
+            )
             if (excess <= 10 * noise * stride).all():
                 return True
     return False

@@ -116,13 +116,15 @@ class Judge:
     ) -> list[Track]:
         agreeing = [track for track in floats if track not in suspects]
         # Adam's own epsilon drowns the noise of float64, and leaves next to no step.
-        reach = math.inf if self.eps > EPS["float64"] else LEAST_FAULT
+        coarse = self.eps > EPS["float64"] or any(t.drift > 1e-9 for t in self._telling(agreeing))
+        reach = math.inf if coarse else LEAST_FAULT
         possible_steps = [track for track in suspects if track.eps and track.now.gap < reach]
         excused = [t for t in possible_steps if normalised_noise(t, allowed[t.name], agreeing)]
         left = [track for track in suspects if track not in excused]
         if fresh := [track for track in excused if track.name not in self.unanchored]:
             shock = max(track.drift for track in fresh)
             self._aftershock = number + 2, shock
+            self.eps = max(self.eps, EPS["float32"] if coarse else 0)
             for track in fresh:
                 if (abs(track.now.difference) > allowed[track.name]).mean() > 0.5:
                     self.unanchored[track.name] = number
@@ -130,7 +132,7 @@ class Judge:
                 left = [t for t in left if _rescaled(t) or t.now.gap > self._allowance(t, shock)]
 
         # A flip needs an input within the runs' gap of zero, which float64 all but rules out.
-        possible = self.eps > EPS["float64"] or max(self._levels) > 1e-9
+        possible = coarse or max(self._levels) > 1e-9
         possible &= all(track.eps and not _rescaled(track) for track in left)
         telling = self._telling(floats)
         if left and possible and any(flipped_unit(track, telling) for track in telling):
