@@ -118,6 +118,12 @@ def test_texts_that_are_mostly_digits_are_still_texts():
     assert read(saved(Y, [code[:4] for code in codes]))[0].inputs[1] == "e104"
 
 
+@pytest.mark.parametrize("header", [None, ["text", "label"]])
+def test_a_semicolon_in_every_text_is_not_the_delimiter(header):
+    texts = [f"Part {n}; seen twice" for n in range(6)]
+    assert read(saved(texts, Y, header=header))[0].inputs.tolist() == texts
+
+
 def test_quoted_texts_may_hold_both_line_breaks_and_tabs():
     texts = ["one\ntwo", "three\n\tfour", "five\n\nsix", "seven"]
     assert read(saved(Y[:4], texts, delimiter="\t"))[0].inputs.tolist() == texts

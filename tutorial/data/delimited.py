@@ -6,7 +6,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 
-from tutorial.data.cells import TEXT_NAMES, is_number, name_key, spread
+from tutorial.data.cells import (
+    LABEL_NAMES,
+    POLARITY,
+    TEXT_NAMES,
+    is_number,
+    label_key,
+    name_key,
+    spread,
+)
 from tutorial.data.header import Row, find_header, profile
 from tutorial.data.table import MAX_CELL_LENGTH, Layout, Table, check_size
 
@@ -57,7 +65,17 @@ def _likeliest_delimiter(lines: list[str]) -> str:
 
     scores = {delimiter: regularity(delimiter) for delimiter in _DELIMITERS}
     best = max(scores.values())
-    return next(d for d, score in scores.items() if score >= 0.8 * best) if best >= 0.3 else "\n"
+    close = [delimiter for delimiter, score in scores.items() if score >= 0.8 * best]
+    return max(close, key=lambda d: _sense(_lenient(sample, d))) if best >= 0.3 else "\n"
+
+
+def _sense(rows: list[list[str]]) -> tuple[int, bool]:
+    """How many known names a header has, and whether a column is all numbers or known labels."""
+    known = TEXT_NAMES | LABEL_NAMES
+    names = max(sum(name_key(cell[:20]) in known for cell in cells[:50]) for cells in rows[:20])
+    columns = zip(*rows[len(rows) // 2 :], strict=False)
+    plain = (all(is_number(c) or label_key(c[:20]) in POLARITY for c in cells) for cells in columns)
+    return names, any(plain)
 
 
 def _lenient(lines: list[str], delimiter: str) -> list[list[str]]:
