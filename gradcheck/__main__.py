@@ -1,0 +1,5 @@
+import sys
+
+from gradcheck.suite.cli import main
+
+sys.exit(main())

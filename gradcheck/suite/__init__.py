@@ -1,0 +1,1 @@
+"""The `gradcheck` command: the NumPy models held against their PyTorch ports."""

@@ -1,0 +1,25 @@
+"""A row of the suite's table."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from gradcheck.report import Report
+
+
+@dataclass(frozen=True)
+class Result:
+    verdict: str
+    """A report's verdict, or "skipped"."""
+    detail: str
+    """What was measured, or why nothing was."""
+    gap: float | None = None
+    """The largest difference found, as a share of the value's size."""
+    report: Report | None = None
+    model: str = ""
+    check: str = ""
+    seconds: float = 0.0
+
+    @property
+    def name(self) -> str:
+        return f"{self.model}: {self.check}"
