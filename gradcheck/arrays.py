@@ -166,7 +166,7 @@ def borrow(values: NDArray[Any], form: Form) -> Any:
     """A tensor of this form that shares the array's memory where it can."""
     import torch
 
-    return torch.from_numpy(values).to(form.device, getattr(torch, form.dtype))
+    return torch.from_numpy(_portable(values)).to(form.device, getattr(torch, form.dtype))
 
 
 def same(value: Any, values: NDArray[Any]) -> bool:
@@ -178,9 +178,13 @@ def same(value: Any, values: NDArray[Any]) -> bool:
 
 
 def _portable(values: Any) -> NDArray[Any]:
-    """The array as torch accepts it: writable, in native byte order, with no negative stride."""
+    """The array as torch accepts it: writable, in native byte order, with no negative stride.
+
+    Torch also crashes on complex numbers that are only aligned as their parts are.
+    """
     array = np.asarray(values)
-    if array.flags.c_contiguous and array.flags.writeable and array.dtype.isnative:
+    aligned = array.dtype.kind != "c" or array.ctypes.data % array.itemsize == 0
+    if aligned and array.flags.c_contiguous and array.flags.writeable and array.dtype.isnative:
         return array
     return np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
 

@@ -35,12 +35,15 @@ def examine(
         return outcome, None
     own, call = opened
     unused = call.missing
-    varied = vary(own, call)
+    twin = twin_of(own.subject) if twin_of else None
+    if twin is not None:
+        twin.outputs, twin.infinite = own.subject.outputs, own.subject.infinite
+    varied = vary(own, call, None if surrogate else twin)
     outcome.notes += varied.notes
     case = _Case(own, outcome)
-    if twin_of is not None:
+    if twin is not None:
         outcome.oracle = "the surrogate" if surrogate else "the twin"
-        if not case.meet(twin_of(own.subject), surrogate):
+        if not case.meet(twin, surrogate):
             return outcome, own
     rulings = case.judge([slot for slot in own.subject.slots if slot.name not in varied.faults])
     for name, fault in varied.nonlinear.items():
@@ -73,7 +76,6 @@ class _Case:
     def meet(self, twin: Subject, surrogate: bool) -> bool:
         """Compare values with the twin. False if they differ, which leaves gradients moot."""
         __tracebackhide__ = True
-        twin.outputs, twin.infinite = self.own.subject.outputs, self.own.subject.infinite
         self.twin = Twin(twin, surrogate, self.outcome.notes)
         try:
             self._match = self.twin.match(self.main)

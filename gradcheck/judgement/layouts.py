@@ -15,10 +15,11 @@ import numpy as np
 from gradcheck import arrays, diagnosis
 from gradcheck.arrays import Layout, Vector
 from gradcheck.claim import Claim, Disagreement, certain
-from gradcheck.measures import finite, harmless, norm, sizes
+from gradcheck.judgement.formula import judge_formula
+from gradcheck.measures import finite, harmless, heavy, norm, sizes
 from gradcheck.oracle.comparison import Comparison, Sample
 from gradcheck.patterns import Pattern, Truth, explain
-from gradcheck.subject.base import Call, Slot
+from gradcheck.subject.base import Call, Slot, Subject
 
 Compute = Callable[[Vector, Vector], Vector]
 _STRIDES = (
@@ -45,7 +46,7 @@ def constant_upstream(claim: Claim, u: Vector) -> Vector:
     return constant
 
 
-def vary(claim: Claim, call: Call) -> Variations:
+def vary(claim: Claim, call: Call, twin: Subject | None) -> Variations:
     """`call` is the claim's own, and must be the subject's latest."""
     slots = [slot for slot in claim.subject.slots if finite(claim.g[slot.span])]
     try:
@@ -53,7 +54,7 @@ def vary(claim: Claim, call: Call) -> Variations:
             return Variations()
     except Exception:  # which variation it refuses is found out below
         pass
-    return _one_by_one(claim, slots)
+    return _one_by_one(claim, slots, twin)
 
 
 def _factor(claim: Claim) -> float:
@@ -79,7 +80,7 @@ def _relation_holds(claim: Claim, call: Call, slots: list[Slot]) -> bool:
     )
 
 
-def _one_by_one(claim: Claim, slots: list[Slot]) -> Variations:
+def _one_by_one(claim: Claim, slots: list[Slot], twin: Subject | None) -> Variations:
     subject, found = claim.subject, Variations()
 
     def run(inputs: Layout = "own", upstream: Layout = "own", factor: float = 1.0) -> Compute:
@@ -105,7 +106,7 @@ def _one_by_one(claim: Claim, slots: list[Slot]) -> Variations:
     for label, (varied, usual) in variations.items():
         try:
             here = Sample(varied(claim.x, claim.u), usual(claim.x, claim.u))
-            if label == "strided inputs" and not _same_outputs(claim, found):
+            if label == "strided inputs" and not _same_outputs(claim, twin, found):
                 continue
         except Exception as error:
             message = str(error).strip().partition("\n")[0][:120]
@@ -157,6 +158,8 @@ def _judge(claim: Claim, slot: Slot, comparison: Comparison, label: str, found: 
             )
         elif clipped.kind == "clipped":
             pattern = clipped
+        elif norm(actual - expected) <= max(1e-3, 4 * heavy(claim.dtype)) * norm(expected):
+            return  # series and iterations are less exact for a larger upstream
         else:
             cause = "a mask, abs or constant term that depends on, or bypasses, the upstream"
             pattern, store = (
@@ -169,25 +172,34 @@ def _judge(claim: Claim, slot: Slot, comparison: Comparison, label: str, found: 
     store.setdefault(slot.name, certain(finding))
 
 
-def _same_outputs(claim: Claim, found: Variations) -> bool:
-    """Whether strided inputs give the same outputs. If not, that is recorded."""
-    subject = claim.subject
-    compute = _sampler(lambda x, _: subject.call(x, "strided").y, lambda x, _: subject.call(x).y)
-    here = Sample(subject.call(claim.x, "strided").y, claim.y)
-    comparison = Comparison(claim, here, compute)
+def _same_outputs(claim: Claim, twin: Subject | None, found: Variations) -> bool:
+    """Whether strided inputs give the same outputs. If not, that is judged here."""
+    subject, strided = claim.subject, claim.subject.strided()
+    here = Sample(strided.call(claim.x).y, claim.y)
+    comparison = Comparison(
+        claim, here, lambda x, _: Sample(strided.forward(x), subject.forward(x))
+    )
     for slot in subject.outputs:
         actual = here.actual[slot.span]
         gap = comparison.gap(slot.span, claim.dust())
-        if gap.persists or not finite(actual):
-            if subject.is_random(claim.y):
-                found.notes.append("strided inputs draw other random numbers, so were not compared")
-                return False
-            truth = Truth(claim.y[slot.span], gap.allowed[0])
-            pattern = Pattern(
-                "layout", "it changes with strided inputs of the same values", _STRIDES
-            )
-            sources = "with strided inputs, forward", "and otherwise"
-            found.faults[slot.name] = certain(
-                diagnosis.wrong_values(slot, actual, truth, f"`{slot.name}`", sources, pattern)
-            )
+        if not gap.persists and finite(actual):
+            continue
+        if _reads_memory_order(claim, twin):
+            found.notes.append("its output depends on how the inputs lie in memory")
+            return False
+        truth = Truth(claim.y[slot.span], gap.allowed[0])
+        pattern = Pattern("layout", "it changes with strided inputs of the same values", _STRIDES)
+        sources = "with strided inputs, forward", "and otherwise"
+        finding = diagnosis.wrong_values(slot, actual, truth, f"`{slot.name}`", sources, pattern)
+        found.faults[slot.name] = certain(finding)
     return True
+
+
+def _reads_memory_order(claim: Claim, twin: Subject | None) -> bool:
+    """Whether that is on purpose, as in dropout or as_strided: the twin or the gradient follows."""
+    if twin is not None:
+        usual = twin.forward(claim.x)
+        return not norm(twin.strided().forward(claim.x) - usual) <= heavy(claim.dtype) * norm(usual)
+    other = claim.attempt(claim.subject.strided())
+    rulings = judge_formula(other, other.subject.slots).values() if other else ()
+    return bool(rulings) and not any(isinstance(ruling, Disagreement) for ruling in rulings)

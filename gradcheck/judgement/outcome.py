@@ -78,7 +78,4 @@ class Outcome:
         reasons = "; ".join(doubt.reason for doubt in self.doubts)
         steps = "\n".join(dict.fromkeys(doubt.next_step for doubt in self.doubts))
         summary = f"{reasons[0].upper()}{reasons[1:]}{f' ({agree})' if agree else ''}."
-        unjudged = {name: "see above" for name in doubted if name}
-        return replace(
-            report, summary=summary, next_step=steps, unchecked=self.unchecked | unjudged
-        )
+        return replace(report, summary=summary, next_step=steps)

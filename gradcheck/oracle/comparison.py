@@ -112,11 +112,18 @@ class Comparison:
             ):
                 break
             if not self._persists(span, amplitude, allowed):
-                gaps = [
-                    sizes(s.actual[span] - s.expected[span]) for s in self._near(span, amplitude, 4)
-                ]
-                return gap._replace(noise=np.median(gaps, axis=0))
+                noise, clear = self._noise(span, amplitude), self.claim.eps**0.4
+                # Within ulps of a kink, rounding puts the two sides on different pieces.
+                if noise[1] > gap.allowed[1] and self._noise(span, clear)[1] < noise[1] / 16:
+                    if self._persists(span, clear, allowed):
+                        break
+                    noise = self._noise(span, clear)
+                return gap._replace(noise=noise)
         return gap._replace(persists=True)
+
+    def _noise(self, span: slice, amplitude: float) -> Vector:
+        gaps = [sizes(s.actual[span] - s.expected[span]) for s in self._near(span, amplitude, 4)]
+        return np.asarray(np.median(gaps, axis=0)) if gaps else np.full(2, np.inf)
 
     def _persists(self, span: slice, amplitude: float, allowed: Callable[[Sample], Vector]) -> bool:
         """Whether the gap stays too large, and keeps its direction, from point to point."""

@@ -10,7 +10,7 @@ import numpy as np
 from gradcheck.arrays import Vector
 from gradcheck.claim import Claim
 from gradcheck.measures import harmless, norm, room
-from gradcheck.oracle.ladder import CONFIDENCE, climb, credible
+from gradcheck.oracle.ladder import CONFIDENCE, climb, credible, follow
 from gradcheck.oracle.line import Entries, Line, Slope
 from gradcheck.subject.base import Slot
 
@@ -102,7 +102,7 @@ def _block(claim: Claim, slot: Slot, entries: Entries, size: float) -> Block | N
     found = [(line.direction, best, line.claimed)]
     for direction in directions:
         other = Line(claim, slot, entries, direction)
-        if slope := other.slope(best.step) or other.slope(best.step / line.ratio):
+        if slope := follow(other, best):
             found.append((direction, slope, other.claimed))
     slopes = [slope for _, slope, _ in found]
     # One direction's error is a single random draw, so none is taken to be below the typical one.

@@ -36,7 +36,7 @@ def climb(line: Line, size: float) -> Choice | None:
         for step in run:
             if (slope := line.slope(step)) is None:
                 continue
-            floor = line.rounding() * line.ratio / step
+            floor = line.rounding() * line.ratio / step + line.claim.eps * slope.signal / 3
             slope = slope._replace(error=max(slope.error, floor))
             exact = max(slope.error, abs(slope.gap)) <= EXACT * size
             still = slope.flat and step >= 1 and (not size or size <= floor)
@@ -57,7 +57,23 @@ def climb(line: Line, size: float) -> Choice | None:
         for s in usable
         if _conflict(s, best) and s.error <= 0.05 * max(size, s.signal, best.signal)
     ]
-    return Choice(_either(line, best, min(rivals, key=_error)) if rivals else best)
+    best = _either(line, best, min(rivals, key=_error)) if rivals else best
+    # Where digits are to spare, a smaller step keeps other directions clear of kinks as well.
+    spare = EXACT / 10 * max(size, best.signal)
+    safe = [s for s in usable if s.error <= spare and not s.flat and not _conflict(s, best)]
+    return Choice(min([best, *(s for s in safe if s.step > best.step / 300)]))
+
+
+def follow(line: Line, guide: Slope) -> Slope | None:
+    """The slope along another line at the guide's step or, if a kink lies within it, just below."""
+    found = []
+    for k in range(5):
+        step, noise = guide.step / line.ratio**k, guide.error * line.ratio**k
+        if slope := line.slope(step):
+            found.append(slope._replace(error=max(slope.error, noise)))
+            if slope.error <= 4 * line.ratio * noise:
+                break
+    return min(found, key=_error, default=None)
 
 
 def credible(line: Line, slope: Slope, signal: float = 0.0) -> bool:

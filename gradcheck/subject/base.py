@@ -70,6 +70,8 @@ class Malformed(Exception):
 class Subject(ABC):
     """A function from a flat vector `x` to a flat vector `y`, with a backward pass."""
 
+    layout: Layout = "own"
+    """Of the inputs."""
     disconnects = False
     """Whether a gradient of None shows that the output was not computed from that input."""
 
@@ -98,9 +100,9 @@ class Subject(ABC):
         """Why a float output is not differentiated, if it is not."""
         return ""
 
-    def call(self, x: Vector, layout: Layout = "own") -> Call:
+    def call(self, x: Vector, layout: Layout | None = None) -> Call:
         __tracebackhide__ = True
-        return Call(self, x, layout)
+        return Call(self, x, layout or self.layout)
 
     def forward(self, x: Vector) -> Vector:
         """The output at a point that we chose. NaN where the subject refuses it."""
@@ -109,12 +111,10 @@ class Subject(ABC):
         except Exception:
             return np.full(length(self.outputs), np.nan)
 
-    def gradient(
-        self, x: Vector, u: Vector, inputs: Layout = "own", upstream: Layout = "own"
-    ) -> Vector:
+    def gradient(self, x: Vector, u: Vector) -> Vector:
         """The gradient at a point that we chose. NaN where the subject refuses it."""
         try:
-            return self.call(x, inputs).backward(u, upstream)
+            return self.call(x).backward(u)
         except Exception:
             return np.full(x.size, np.nan)
 
@@ -145,6 +145,11 @@ class Subject(ABC):
             Leaf(name, value, form and convert(form)) for name, value, form in self.leaves
         ]
         other.slots = [slot._replace(form=convert(slot.form)) for slot in self.slots]
+        return other
+
+    def strided(self) -> Self:
+        other = copy.copy(self)
+        other.layout = "strided"
         return other
 
     def widened(self) -> Self:
