@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
-from gradcheck.claim import Claim, Disagreement
+from gradcheck.claim import Claim
 from gradcheck.judgement.examination import examine
-from gradcheck.judgement.outcome import Outcome
+from gradcheck.judgement.outcome import Outcome, prefixed
 from gradcheck.probes import Probes
 from gradcheck.report import Report, deliver
 from gradcheck.subject.arguments import Wrt
@@ -76,20 +75,11 @@ def _add_second_order(claim: Claim, against: Any, outcome: Outcome) -> None:
         return twin.second_order(claim.u)
 
     second, _ = examine(first.second_order(claim.u), claim.probes, against and twin_of, False)
-    for name, ruling in second.rulings:
-        outcome.rulings.append(
-            (name, _at_second_order(ruling) if isinstance(ruling, Disagreement) else ruling)
-        )
+    outcome.rulings += [(name, prefixed("at second order", r)) for name, r in second.rulings]
     outcome.notes += [f"at second order, {note}" for note in second.notes]
     outcome.oracle += " at first and second order"
-
-
-def _at_second_order(fault: Disagreement) -> Disagreement:
-    def diagnose() -> Any:
-        finding = fault.diagnose()
-        cause = finding.cause
-        if finding.kind in ("zero", "mismatch"):
-            cause = "a backward pass that is detached, once_differentiable, or uses a saved intermediate"
-        return replace(finding, summary=f"at second order, {finding.summary}", cause=cause)
-
-    return Disagreement(diagnose)
+    if second.faults:
+        outcome.notes.append(
+            "the first order is right; look for a backward pass that is detached or"
+            " once_differentiable, or that uses an intermediate saved by the forward"
+        )

@@ -90,6 +90,8 @@ class Agreement(NamedTuple):
 class Doubt(NamedTuple):
     reason: str
     next_step: str
+    everywhere: bool = False
+    """Another input would not remove it."""
 
 
 class Disagreement(NamedTuple):

@@ -123,7 +123,7 @@ def _judge_forgotten(claim: Claim, forgotten: list[Slot], outcome: Outcome) -> N
         step = f"return it or, if none is wanted, pass wrt={given}" if given else "return it"
         if any(slot.position >= subject.arguments.n_inputs for slot in forgotten):
             step += "\nfor a parameter, tell Manual.from_object its params= or learning_rate="
-        outcome.add(dict.fromkeys(needed, Doubt(reason, step)))
+        outcome.add(dict.fromkeys(needed, Doubt(reason, step, everywhere=True)))
 
 
 def _is_setting(subject: Subject, slot: Slot, given: list[str]) -> bool:

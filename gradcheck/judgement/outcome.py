@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from gradcheck.claim import Agreement, Disagreement, Doubt, Ruling
-from gradcheck.report import Report, Verdict, listed
+from gradcheck.report import Finding, Report, Verdict, listed
 
 
 @dataclass
@@ -79,3 +79,15 @@ class Outcome:
         steps = "\n".join(dict.fromkeys(doubt.next_step for doubt in self.doubts))
         summary = f"{reasons[0].upper()}{reasons[1:]}{f' ({agree})' if agree else ''}."
         return replace(report, summary=summary, next_step=steps)
+
+
+def prefixed(place: str, ruling: Ruling) -> Ruling:
+    """The ruling, with any finding saying where it holds: "on cuda", "at second order"."""
+    if not isinstance(ruling, Disagreement):
+        return ruling
+
+    def diagnose() -> Finding:
+        finding = ruling.diagnose()
+        return replace(finding, summary=f"{place}, {finding.summary}")
+
+    return ruling._replace(diagnose=diagnose)

@@ -11,6 +11,8 @@ from gradcheck.judgement.matching import Match
 from gradcheck.measures import finite, norm
 from gradcheck.subject.base import Slot, Subject
 
+RAISED_BY_TWIN = "This was raised by the twin, which was passed as against=."
+
 
 @dataclass
 class Twin:
@@ -31,7 +33,11 @@ class Twin:
         except Exception:
             self.best = self.own
         if self.best is self.own:
-            truth = claim.by(self.own)
+            try:
+                truth = claim.by(self.own)
+            except Exception as error:
+                error.add_note(RAISED_BY_TWIN)
+                raise
         peer = self.own if claim.eps > truth.eps and not claim.subject.wide else None
         return Match(claim, truth, peer, "the twin")
 

@@ -14,6 +14,18 @@ from gradcheck.subject import trees
 Wrt = Iterable[int | str] | int | str | None
 
 
+class WrongCall(Exception):
+    """The checker was called wrongly, which is never a verdict on the subject."""
+
+
+class WrongType(WrongCall, TypeError):
+    pass
+
+
+class WrongValue(WrongCall, ValueError):
+    pass
+
+
 class Leaf(NamedTuple):
     name: str
     value: Any
@@ -40,12 +52,12 @@ class Arguments:
         if self.by_name:
             self.names, self.values = list(inputs), list(inputs.values())
             if not all(isinstance(name, str) for name in self.names):
-                raise TypeError(f"inputs: the keys must be names, not {self.names}")
+                raise WrongType(f"inputs: the keys must be names, not {self.names}")
         elif isinstance(inputs, tuple | list) or arrays.form_of(inputs):
             self.values = list(inputs) if isinstance(inputs, tuple | list) else [inputs]
             self.names = _names(function, len(self.values))
         else:
-            raise TypeError(
+            raise WrongType(
                 f"inputs: expected a tuple or a dict by name, got {type(inputs).__name__}."
                 " Write a single input as (x,)."
             )
@@ -66,7 +78,13 @@ class Arguments:
         stream = iter(values)
         inputs = [trees.rebuild(value, stream) for value in self.values]
         if not self.by_name:
-            return function(*first, *inputs)
+            try:
+                return function(*first, *inputs)
+            except TypeError as error:
+                if accepts(function, *first, *inputs):
+                    raise
+                given = f"{'the upstream and ' * len(first)}{len(inputs)} inputs"
+                raise WrongType(f"inputs: `{name_of(function)}` does not take {given}") from error
         named = dict(zip(self.names, inputs, strict=True))
         if accepts(function, *first, **named) or not accepts(function, *first, *inputs):
             return function(*first, **named)
@@ -80,20 +98,29 @@ class Arguments:
             found = [i for i, known in enumerate(self.leaves) if trees.within(known.name, name)]
             if not found:
                 known_names = listed([known.name for known in self.leaves], most=20)
-                raise ValueError(f"wrt: there is no `{name}`; there are {known_names}")
+                raise WrongValue(f"wrt: there is no `{name}`; there are {known_names}")
             if not any(self.leaves[i].inexact for i in found):
                 what = arrays.dtype_name(self.leaves[found[0]].value)
-                raise ValueError(f"wrt: `{name}` ({what}) is not a dense float or complex value")
+                raise WrongValue(f"wrt: `{name}` ({what}) is not a dense float or complex value")
             chosen += [i for i in found if self.leaves[i].inexact and i not in chosen]
         return chosen
+
+    def by_default(self, options: Iterable[int]) -> list[int]:
+        """The float leaves, but for those of the inputs at these positions."""
+        names = [self.names[i] for i in options]
+        return [
+            i
+            for i, known in enumerate(self.leaves)
+            if known.inexact and not (names and any(trees.within(known.name, n) for n in names))
+        ]
 
     def _name(self, entry: Any) -> str:
         if isinstance(entry, str):
             return entry
         if isinstance(entry, bool) or not hasattr(entry, "__index__"):
-            raise TypeError(f"wrt: expected positions or names, got {entry!r}")
+            raise WrongType(f"wrt: expected positions or names, got {entry!r}")
         if not -len(self.names) <= entry < len(self.names):
-            raise ValueError(f"wrt: position {entry} is outside the {len(self.names)} inputs")
+            raise WrongValue(f"wrt: position {entry} is outside the {len(self.names)} inputs")
         return self.names[entry]
 
 
@@ -111,6 +138,8 @@ def accepts(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> bool:
 def name_of(function: Any) -> str:
     function = getattr(function, "func", function)  # functools.partial
     name = getattr(function, "__name__", type(function).__name__)
+    if name in ("apply", "forward") and (owner := getattr(function, "__self__", None)) is not None:
+        return name_of(owner)
     return "function" if name == "<lambda>" else str(name)
 
 

@@ -6,7 +6,7 @@ import copy
 import dataclasses
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from typing import Any, Self
 
@@ -17,7 +17,15 @@ from torch import nn
 from gradcheck import arrays
 from gradcheck.arrays import Layout, Vector
 from gradcheck.subject import trees
-from gradcheck.subject.arguments import Arguments, Leaf, Wrt, accepts, name_of
+from gradcheck.subject.arguments import (
+    Arguments,
+    Leaf,
+    WrongType,
+    WrongValue,
+    Wrt,
+    accepts,
+    name_of,
+)
 from gradcheck.subject.base import Run, Slot, Subject, wrong_shape
 from gradcheck.subject.engine import pull
 from gradcheck.subject.isolation import Isolation
@@ -38,7 +46,9 @@ class TorchSubject(Subject):
     _met = False
 
     @classmethod
-    def bind(cls, code: Any, inputs: Any, wrt: Wrt, isolation: Isolation) -> TorchSubject:
+    def bind(
+        cls, code: Any, inputs: Any, wrt: Wrt, isolation: Isolation, options: Iterable[int] = ()
+    ) -> TorchSubject:
         __tracebackhide__ = True
         function = _unwrap(code)
         arguments = Arguments(inputs, getattr(function, "forward", function))
@@ -61,17 +71,18 @@ class TorchSubject(Subject):
             marked = any(leaves[i].value.requires_grad for i in tensors if i < len(given))
             chosen = [
                 i
-                for i in tensors
+                for i in arguments.by_default(options)
+                if i in tensors
                 if leaves[i].value.requires_grad or not (marked or i >= len(given))
             ]
         if not any(i < len(given) for i in tensors) and any(map(_is_float_array, leaves)):
-            raise TypeError(
+            raise WrongType(
                 "inputs: got NumPy arrays for a subject that torch would differentiate. Pass"
                 " tensors or, for NumPy code, wrap it as Manual(forward, backward)."
             )
         for i in chosen:
             leaves[i] = _as_tensor(leaves[i], leaves[tensors[0]].value.device if tensors else None)
-        subject = cls(name_of(_function_of(code) or code), arguments, chosen, isolation)
+        subject = cls(name_of(code), arguments, chosen, isolation)
         subject.function = function
         subject.aliases = {id(leaves[i].value): i for i in tensors}
         return subject
@@ -85,7 +96,7 @@ class TorchSubject(Subject):
             _as_tensor(leaf) if i in chosen or _is_numeric_array(leaf) else leaf
             for i, leaf in enumerate(subject.leaves)
         ]
-        twin = cls(name_of(_function_of(code) or code), arguments, chosen, subject.isolation)
+        twin = cls(name_of(code), arguments, chosen, subject.isolation)
         twin.outputs = subject.outputs
         twin.function = _unwrap(code)
         twin.aliases = dict(getattr(subject, "aliases", {}))
@@ -222,7 +233,7 @@ def _pair(parameters: dict[str, nn.Parameter], held: dict[int, Leaf]) -> dict[in
     for places in ([named.get(name, -1) for name in parameters], list(held)):
         if [shapes.get(i) for i in places] == [tuple(p.shape) for p in parameters.values()]:
             return dict(zip(map(id, parameters.values()), places, strict=True))
-    raise ValueError(
+    raise WrongValue(
         f"against: the twin's parameters {list(parameters)} match the subject's {list(named)}"
         " neither by name nor by order and shape"
     )

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from gradcheck.subject.arguments import Wrt
+from gradcheck.subject.arguments import Wrt, name_of
 from gradcheck.subject.base import Subject
 from gradcheck.subject.isolation import Isolation
 from gradcheck.subject.manual import Manual, ManualSubject
@@ -51,13 +51,20 @@ def validate(subject: Any, against: Any, seed: Any) -> int:
     return operator.index(seed)
 
 
-def bind(code: Any, inputs: Any, wrt: Wrt, isolation: Isolation) -> Subject:
+def bind(
+    code: Any, inputs: Any, wrt: Wrt, isolation: Isolation, options: Iterable[int] = ()
+) -> Subject:
+    """The inputs at the positions in `options` are differentiated only if `wrt` names them."""
     __tracebackhide__ = True
     if isinstance(code, Manual):
-        return ManualSubject.bind(code, inputs, wrt, isolation)
+        return ManualSubject.bind(code, inputs, wrt, isolation, options)
     from gradcheck.subject.autograd import TorchSubject
 
-    return TorchSubject.bind(code, inputs, wrt, isolation)
+    return TorchSubject.bind(code, inputs, wrt, isolation, options)
+
+
+def subject_name(code: Any) -> str:
+    return code.name if isinstance(code, Manual) else name_of(code)
 
 
 def bind_twin(subject: Subject, against: Any) -> Subject:

@@ -14,7 +14,7 @@ import numpy as np
 from gradcheck import arrays
 from gradcheck.report import listed
 from gradcheck.subject import attributes, trees
-from gradcheck.subject.arguments import Arguments, accepts
+from gradcheck.subject.arguments import Arguments, WrongType, WrongValue, accepts
 from gradcheck.subject.returns import chained, gradient_names
 
 Function = Callable[..., Any]
@@ -41,7 +41,7 @@ class Layer:
             return functools.partial(which, layer)
         found = getattr(layer, which, layer if which == "forward" else None)
         if not callable(found):
-            raise TypeError(
+            raise WrongType(
                 f"Manual.from_object: {type(layer).__name__} has no method `{which}`."
                 " Name its methods with forward= and backward=."
             )
@@ -158,7 +158,7 @@ class Layer:
         for name in [self.params] if isinstance(self.params, str) else self.params:
             paths = [path for path in present if trees.within(path, name)]
             if not paths:
-                raise ValueError(
+                raise WrongValue(
                     f"params: the layer has no float array at `{name}`;"
                     f" it has {listed(steady, most=20) or 'none'}"
                 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gradcheck import arrays
 from gradcheck.arrays import Layout, Vector
 from gradcheck.subject import trees
-from gradcheck.subject.arguments import Arguments, Wrt, name_of
+from gradcheck.subject.arguments import Arguments, WrongType, Wrt, name_of
 from gradcheck.subject.base import Run, Slot, Subject
 from gradcheck.subject.isolation import Isolation
 from gradcheck.subject.layers import Layer
@@ -35,7 +35,7 @@ class Manual:
 
     def __init__(self, forward: Function, backward: Function) -> None:
         _require_callables(forward=forward, backward=backward)
-        self._forward = forward
+        self.name, self._forward = name_of(forward), forward
         self._pass: Pass = lambda apply: (apply(forward), lambda u: apply(backward, u))
 
     @classmethod
@@ -89,7 +89,7 @@ class Manual:
         """
         described = Layer(layer, params, forward, backward, learning_rate)
         manual = cls(described.method(layer, forward), described.method(layer, backward))
-        manual._layer = described
+        manual.name, manual._layer = name_of(layer), described
         return manual
 
     def _with(self, run: Pass) -> Manual:
@@ -104,7 +104,9 @@ class ManualSubject(Subject):
     """The leaves that `wrt` named, in its order."""
 
     @classmethod
-    def bind(cls, manual: Manual, inputs: Any, wrt: Wrt, isolation: Isolation) -> ManualSubject:
+    def bind(
+        cls, manual: Manual, inputs: Any, wrt: Wrt, isolation: Isolation, options: Iterable[int]
+    ) -> ManualSubject:
         __tracebackhide__ = True
         arguments, layer = Arguments(inputs, manual._forward), manual._layer
         if layer:
@@ -112,10 +114,11 @@ class ManualSubject(Subject):
             layer = layer.ready(arguments)
             arguments.add_parameters(layer.parameters())
         named = None if wrt is None else arguments.choose(wrt)
-        floats = [i for i, leaf in enumerate(arguments.leaves) if leaf.inexact]
+        floats = arguments.by_default(options)
         marked = [i for i in floats if getattr(arguments.leaves[i].value, "requires_grad", False)]
-        name = name_of(layer.original if layer else manual._forward)
-        subject = cls(name, arguments, marked or floats if named is None else named, isolation)
+        subject = cls(
+            manual.name, arguments, marked or floats if named is None else named, isolation
+        )
         subject.manual, subject.layer, subject.named = manual, layer, named
         subject.unchecked |= layer.left_out if layer else {}
         return subject
@@ -183,7 +186,7 @@ def _soil_free_memory(inputs: dict[int, Any]) -> None:
 def _pair(result: Any, constructor: str, expected: str) -> tuple[Any, Any]:
     if not isinstance(result, tuple | list) or len(result) < 2:
         got = type(result).__name__
-        raise TypeError(
+        raise WrongType(
             f"Manual.{constructor}: expected the function to return {expected}, got {got}"
         )
     return result[0], result[1] if len(result) == 2 else tuple(result[1:])
@@ -192,4 +195,4 @@ def _pair(result: Any, constructor: str, expected: str) -> tuple[Any, Any]:
 def _require_callables(**functions: Any) -> None:
     for name, function in functions.items():
         if not callable(function):
-            raise TypeError(f"Manual: `{name}` must be callable, got {type(function).__name__}")
+            raise WrongType(f"Manual: `{name}` must be callable, got {type(function).__name__}")

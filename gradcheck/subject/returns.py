@@ -9,7 +9,7 @@ import numpy as np
 
 from gradcheck import arrays
 from gradcheck.subject import trees
-from gradcheck.subject.arguments import Arguments
+from gradcheck.subject.arguments import Arguments, WrongValue
 
 
 def gradient_names(name: str) -> list[str]:
@@ -66,7 +66,7 @@ def read_gradients(
     if not readings:
         if isinstance(result, list) and all(np.isscalar(item) for item in items):
             return read_gradients(np.array(result), arguments, named, unchecked)
-        raise ValueError(
+        raise WrongValue(
             f"the backward pass returned {len(items)} gradients, which do not line up with the"
             f" inputs {arguments.names}. Return one per input, with None where there is none."
         )
@@ -78,12 +78,12 @@ def read_gradients(
 def chained(u: Any, derivatives: Any) -> Any:
     """Each derivative, with the output's axes summed against the upstream."""
     if trees.children(u) is not None:
-        raise ValueError(
+        raise WrongValue(
             "the function must return one value. For several, use Manual(forward, backward)"
         )
     weights = arrays.to_numpy(u)
     if weights.dtype.kind == "c":
-        raise ValueError(
+        raise WrongValue(
             "the function must be real. For a complex one, use Manual(forward, backward)"
         )
 
@@ -94,7 +94,7 @@ def chained(u: Any, derivatives: Any) -> Any:
         if weights.size == 1 and (weights.ndim != 1 or values.shape[:1] != (1,) or values.ndim < 2):
             return values * np.float64(weights.item())
         if values.shape[: weights.ndim] != weights.shape:
-            raise ValueError(
+            raise WrongValue(
                 f"the function returned shape {weights.shape}, so its derivative must be a Jacobian"
                 f" whose shape starts with that, not {values.shape}. Return a scalar or, for an"
                 " elementwise function, use Manual(f, lambda g, x: g * grad(x))"
