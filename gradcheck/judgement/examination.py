@@ -17,6 +17,7 @@ from gradcheck.judgement.precision import judge_precision
 from gradcheck.judgement.twin import Twin
 from gradcheck.measures import finite, norm
 from gradcheck.probes import Probes
+from gradcheck.report import Finding
 from gradcheck.subject.base import Malformed, Slot, Subject
 
 _MOST_OUTPUTS = 4
@@ -82,17 +83,24 @@ class _Case:
         except Malformed as fault:
             self.outcome.add({fault.name: certain(malformed(fault))})
             return False
-        if self.twin.best is twin and self.main is not self.own:  # the twin is fixed to its dtype
-            self.main = self.own
+        wrong = [] if self.twin.best is twin else self._wrong_outputs()
+        # In float64 either side may be another function, with other random draws for instance.
+        for best in (self.twin.best, twin) if wrong or self.twin.best is twin else ():
+            self.main, self.twin.best = self.own, best
             self._match = self.twin.match(self.own)
-        wrong = [] if surrogate or not finite(self._match.truth.y) else self._match.wrong_outputs()
-        if wrong and self.main is not self.own and not self.twin.match(self.own).wrong_outputs():
-            self.main, self._match, wrong = self.own, self.twin.match(self.own), []
+            if not (still := self._wrong_outputs()):
+                wrong = []
+                break
+            wrong = wrong or still
         self.outcome.add({finding.input: certain(finding) for finding in wrong})
         if wrong:
             why = "the outputs differ from the twin's; for a deliberate surrogate, use Surrogate(twin)"
             self.outcome.unchecked |= {slot.name: why for slot in self.own.subject.slots}
         return not wrong
+
+    def _wrong_outputs(self) -> list[Finding]:
+        comparable = self.twin and not self.twin.surrogate and finite(self._match.truth.y)
+        return self._match.wrong_outputs() if comparable else []
 
     def judge(self, slots: list[Slot]) -> dict[str, Ruling]:
         rulings = (
@@ -170,8 +178,8 @@ class _Case:
                 if isinstance(r, Disagreement) or getattr(r, "resolution", 0)
             }
             if settled:
-                self.outcome.unchecked[f"{huge.sum()} output entries"] = (
-                    "too large to register a step"
+                self.outcome.unchecked["output"] = (
+                    f"{huge.sum()} of its entries, too large to register a step"
                 )
             rulings |= settled
 

@@ -96,19 +96,21 @@ class _Point:
         here = self._if_smooth(slot)
         if isinstance(here, Agreement) and (here.resolution or 0) <= 4 * sharp(claim):
             return here
-        if not isinstance(here, Doubt) and not self.around.jumps(slot):
+        tied = isinstance(here, Disagreement) and np.unique(np.abs(claim.x)).size < claim.x.size
+        if not (isinstance(here, Doubt) or tied or self.around.jumps(slot)):
             return here
         # A kink, a tie or an edge. Prove the formula beside it, and the claim must lie between.
-        beside = [point._if_regular(slot) for point in self.beside]
-        for ruling in beside:
-            if isinstance(ruling, Disagreement):
+        beside = []
+        for point in self.beside:
+            if isinstance(ruling := point._if_regular(slot), Disagreement):
                 return here if isinstance(here, Disagreement) else ruling
+            beside.append(ruling)
         proven = [ruling for ruling in beside if isinstance(ruling, Agreement)]
         if len(proven) == 2:
             return judge_special(claim, slot, self.around) or max(
                 proven, key=lambda a: a.resolution or 0
             )
-        if isinstance(here, Disagreement):
+        if isinstance(here, Disagreement) and self.around.jumps(slot):
             return Doubt(
                 f"the gradient for `{slot.name}` changes too fast here to measure", _SHARPEN
             )
@@ -148,7 +150,11 @@ class _Point:
                 if found.wrong(g)[: len(found.values) - len(found.directions)].any():
                     return Disagreement(lambda: self._diagnose(slot, found), gap)
         tolerance = max(block.tolerance(noise) for block in blocks) + 3 * share * size
-        return agreement(claim, slot.name, tolerance, size, _SHARPEN)
+        ruling = agreement(claim, slot.name, tolerance, size, _SHARPEN)
+        if isinstance(ruling, Agreement) and ruling.resolution and noise > 10 * share * size:
+            note = f"the backward's own rounding is {noise / size:.0e} of the gradient for `{slot.name}`"
+            return ruling._replace(note=note)
+        return ruling
 
     def _diagnose(self, slot: Slot, truth: diagnosis.Truth) -> diagnosis.Finding:
         return diagnosis.wrong_gradient(self.claim, slot, truth, "finite differences", self.claim)

@@ -95,7 +95,7 @@ def _mask_infinite(
         outcome.add({"": Doubt(reason, "use inputs inside the function's domain and range")})
         return False
     subject.infinite = bad
-    subject.unchecked[f"{bad.sum()} output entries"] = "infinite, so they got no upstream"
+    subject.unchecked["output"] = f"{bad.sum()} of its entries, which are infinite"
     call.y[bad] = 0
     call.spent = True  # the twin may have run since
     return True

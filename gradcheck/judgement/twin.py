@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from gradcheck.claim import Agreement, Claim, Disagreement, Ruling
+from gradcheck.claim import Agreement, Claim, Disagreement, Doubt, Ruling
 from gradcheck.judgement.flushing import unless_flushed
 from gradcheck.judgement.formula import judge_formula, judge_non_finite
 from gradcheck.judgement.matching import Match
-from gradcheck.measures import finite, norm
+from gradcheck.measures import finite, harmless, norm
 from gradcheck.subject.base import Slot, Subject
 
 RAISED_BY_TWIN = "This was raised by the twin, which was passed as against=."
@@ -76,7 +76,15 @@ class Twin:
                 self.notes.append(f"the twin has the same wrong gradient for `{slot.name}`")
                 return of_twin
         if not isinstance(ruling, Disagreement):
-            return ruling
+            # What looked like noise may be a fault on one side of a kink.
+            blurred = isinstance(ruling, Doubt) or (ruling.resolution or 0) > 1000 * harmless(
+                claim.dtype
+            )
+            if not blurred or self.surrogate:
+                return ruling
+            direct = judge_formula(claim, [slot])[slot.name]
+            sharper = isinstance(direct, Agreement) and isinstance(ruling, Doubt)
+            return direct if sharper or isinstance(direct, Disagreement) else ruling
         flushed = unless_flushed(claim, slot, ruling, self._judge_elsewhere)
         is_dust = ruling.gap <= claim.dust() and claim.eps < 1e-10 and not self.surrogate
         return flushed or (None if is_dust else ruling)

@@ -149,7 +149,7 @@ class Comparison:
         samples, points = self._seen[amplitude]
         for x in islice(points, max(0, count - len(samples))):
             # A common factor stirs the upstream's rounding, and keeps a constant upstream constant.
-            factor = claim.probes.rng.uniform(1, 2)
+            factor = claim.probes.rng.uniform(0.94, 1.06)
             u = probes.held_upstream(claim.subject.outputs, factor * claim.u)
             samples.append(self._sample(x, u))
         return [s for s in samples[:count] if finite(s.actual[span]) and finite(s.expected[span])]

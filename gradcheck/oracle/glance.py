@@ -56,7 +56,7 @@ def _attempt(
     signals = [size * scale for _, size, scale in parts]
     level = max(min(signals), max(signals) / 64)
     total = math.hypot(*(min(signal, level) for signal in signals))
-    noise *= EPS[dtype]
+    noise = EPS[dtype] * max(noise, total)
     h = min(0.05, 0.5 * (noise / total) ** (1 / 3)) * shrink
     tolerance = 2 * noise + 8 * h**3 * total
     sharpness = {

@@ -101,6 +101,7 @@ class Neighbourhood:
         slack = allowance + 2 * harmless(claim.dtype) * max(peak(claim.g[span]), peak(first[span]))
         members = np.bincount(group)
         suspect, rounds = None, 0
+        seen = [first]
         for _ in range(12):
             for g in rest:
                 each.add(g)
@@ -123,7 +124,16 @@ class Neighbourhood:
             else:
                 return None
             rounds = rounds + 1 if suspect == found.entries.tolist() else 0
-            if rounds == 4:
+            if found.entries.size == 1:
+                # A sort or a top-k deals the same values out among tied entries, in any order.
+                fellows = (group == group[i]) & each.jumps
+                seen = [*(seen if rounds else seen[:1]), *rest]
+                if fellows.sum() > 1 and any(
+                    (abs(g[fellows] - found.claimed) <= slack).any() for g in seen
+                ):
+                    inside[i], rest = False, []
+                    continue
+            if rounds == 3:
                 return found
             suspect = found.entries.tolist()
             rest = self._pushed(found.entries, sign)
@@ -133,7 +143,7 @@ class Neighbourhood:
         """More samples, in some of which the suspects move furthest and so win any tie."""
         claim = self.claim
         steps = probes.steps(claim.subject, claim.x, AMPLITUDE)
-        points = list(islice(claim.nearby(AMPLITUDE), 4))
+        points = list(islice(claim.nearby(AMPLITUDE), 0, 16, 2))
         for point, way in zip(points, (4, -4), strict=False):
             point[entries] += way * (sign * steps)[entries]
         samples = (self._sample(claim.subject.held(point)) for point in points)

@@ -91,7 +91,7 @@ class _Hunt:
             if self._still_fails(example, outcome, seed) and not (at_kink and kinks > _MOST_KINKS):
                 smallest = shrink(
                     example, lambda e: self._still_fails(e, outcome, seed), drawn, self.target.dtype
-                )  # noqa: B023
+                )
                 # Where several kinks meet, the chain rule's own answer need not be a subgradient.
                 if not at_kink or all(getattr(value, "size", 1) == 1 for value in smallest.values):
                     return self._failure(smallest, seed, count + 1)
@@ -111,6 +111,8 @@ class _Hunt:
             except WrongCall:
                 raise
             except Exception as error:
+                if not _passed_through_subject(error):
+                    raise
                 outcome = Outcome().add({"inputs": _raised(error)})
             name = subject_name(self.subject)
             return outcome, Report(
@@ -158,7 +160,7 @@ class _Hunt:
             n: why
             for report in passed
             for n, why in report.unchecked.items()
-            if n not in checked and not n[0].isdigit()
+            if n not in checked and n != "output"
         }
         known = [report.resolution for report in passed if report.resolution is not None]
         resolution = statistics.median_high(known) if known else None
@@ -174,6 +176,11 @@ def _nature(outcome: Outcome) -> set[tuple[str, bool, bool]]:
     """Which inputs are wrong and roughly how, without the cost of a diagnosis."""
     faults = [(name, r) for name, r in outcome.rulings if isinstance(r, Disagreement)]
     return {(name, fault.gap == float("inf"), fault.by_convention) for name, fault in faults}
+
+
+def _passed_through_subject(error: Exception) -> bool:
+    modules = (frame.f_globals["__name__"] for frame, _ in traceback.walk_tb(error.__traceback__))
+    return any(name.startswith("gradcheck.subject.") for name in modules)
 
 
 def _raised(error: Exception) -> Disagreement | Doubt:

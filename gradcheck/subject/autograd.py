@@ -135,7 +135,7 @@ class TorchSubject(Subject):
     def _run(self, x: Vector, layout: Layout) -> Run:
         __tracebackhide__ = True
         torch.set_grad_enabled(True)
-        torch.set_default_dtype(torch.float64 if self.wide else self.isolation.default_dtype)
+        torch.set_default_dtype(torch.float64 if self.promoted else self.isolation.default_dtype)
         sources, given = [], {}
         for slot in self.slots:
             values = arrays.shaped(x[slot.span], slot.form)

@@ -86,7 +86,8 @@ class Subject(ABC):
         """Output entries that are infinite at the caller's input. They read as zero."""
         self.unchecked: dict[str, str] = {}
         self.calls: Counter[str] = Counter()
-        self.wide = False
+        self.wide = self.promoted = False
+        """Whether it runs in float64, and whether the caller's inputs were narrower."""
         self._select(chosen)
 
     @abstractmethod
@@ -156,6 +157,7 @@ class Subject(ABC):
         """The same subject in float64."""
         other = self.converted(Form.widened)
         other.wide = True
+        other.promoted = other.slots != self.slots
         return other
 
     def _select(self, chosen: list[int]) -> None:
@@ -172,9 +174,7 @@ class Subject(ABC):
             self.x[fixed] = 0
             for slot in self.slots:
                 if count := fixed[slot.span].sum():
-                    self.unchecked[f"{count} of {slot.name}"] = (
-                        "infinite or NaN entries, held fixed"
-                    )
+                    self.unchecked[slot.name] = f"{count} of its entries, which are infinite or NaN"
 
     def _values(self, given: dict[int, Any], layout: Layout) -> list[Any]:
         """A value for each leaf: the given ones, and a private copy of each other input."""
@@ -276,7 +276,7 @@ class Call:
                 g[slot.span] = np.nan
                 self.malformed.append(fault)
         if subject._fixed:
-            g[subject._fixed[0]] = 0
+            g[subject._fixed[0] & np.isfinite(g)] = 0
         return g
 
     def overwritten(self) -> list[str]:
