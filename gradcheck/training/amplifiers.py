@@ -13,7 +13,9 @@ from gradcheck.measures import peak
 from gradcheck.training.track import OPENING, Track, alignment
 
 
-def normalised_noise(track: Track, allowed: float, agreeing: Sequence[Track]) -> bool:
+def normalised_noise(
+    track: Track, allowed: float, floats: Sequence[Track], suspects: Sequence[Track]
+) -> bool:
     """Whether the wrong entries are those where another array, the gradient, is mostly noise.
 
     Adam divides each entry of a gradient by its own past size. Where that is only rounding, the
@@ -22,23 +24,40 @@ def normalised_noise(track: Track, allowed: float, agreeing: Sequence[Track]) ->
     wrong = np.flatnonzero(np.abs(track.now.difference) > allowed)
     excess = np.abs(track.now.difference[wrong]) - allowed
     stride = max(peak(track.move), peak(track.now.a - track.before.a))
-    for gradient in agreeing:
-        if _may_drive(gradient, track):
+    for gradient in floats:
+        if gradient is not track and may_drive(gradient, track):
             # A run may yield its weights before the update, and so a step after their gradient.
             now, before = gradient.now, gradient.before
             peaks = gradient.peaks[wrong]
             earlier = (
                 np.maximum(abs(before.a), abs(before.b))[wrong] if gradient.steps == 2 else peaks
             )
-            noise = np.fmax(
-                abs(now.difference[wrong]) / peaks, abs(before.difference[wrong]) / earlier
-            )
+            noise = abs(before.difference[wrong]) / earlier
+            if gradient not in suspects:
+                noise = np.fmax(noise, abs(now.difference[wrong]) / peaks)
+            elif gradient.steps != 2:  # only the first update can have carried it so far apart
+                continue
             if (excess <= 10 * noise * stride).all():
                 return True
     return False
 
 
-def _may_drive(gradient: Track, track: Track) -> bool:
+def short_first_step(track: Track, allowed: float) -> bool:
+    """Whether the few wrong entries are those that fall short of Adam's first step.
+
+    That step has one length, except where a gradient is so small that its rounding shows.
+    """
+    moves = np.abs(track.move)
+    stride = peak(moves)
+    if track.steps > 2 or len(moves) < 4 or not track.now.gap < stride / 20:
+        return False
+    wrong = np.abs(track.now.difference) > allowed
+    short = moves < stride - 3 * np.abs(track.now.difference)
+    even = np.median(moves[moves > 0]) > 0.99 * stride
+    return bool(even and wrong.sum() <= 1 + len(moves) // 20 and short[wrong].all())
+
+
+def may_drive(gradient: Track, track: Track) -> bool:
     """Alike in shape and name: `db`, `b.grad` or plain `grad` for `b`."""
     role = r"grad(ient)?s?|param(eter)?s?|^[dg]|[\W_]"
     theirs, ours = (re.sub(role, "", t.name.lower()) for t in (gradient, track))

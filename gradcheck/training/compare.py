@@ -47,11 +47,14 @@ def compare_training(
                 found = found or judge.step(number, tracks)
             if found:
                 break
+        found = judge.unsettled() or found
         if plot is not None:
             with suppress(ValueError):  # runs that have parted may well stop at different steps
                 for a, b in steps:
                     with np.errstate(all="ignore"):
                         record.measure(a, b)
+    for name in judge.ever_noise:
+        record.rescale(name)
     report = _failure(record, judge, found) if found else _agreement(record, judge)
     if plot is not None:
         plotting.draw({"": report}, plot)
@@ -77,12 +80,16 @@ def _failure(record: Record, judge: Judge, found: list[Finding]) -> Report:
         notes=(f"also apart: {listed(rest)}",) if rest else (),
         checked=tuple(record.tracks),
         next_step=advice,
-        figures=record.figures(),
+        figures=record.figures(judge.untelling - wrong),
     )
 
 
 def _agreement(record: Record, judge: Judge) -> Report:
-    figures = record.figures()
+    drifts = {name: float(np.nanmax(gaps)) for name, gaps in record.gaps.items()}
+    # Noise in the first steps is no reason to disregard a name that soon took a real size.
+    noise = [name for name in record.tracks if name in judge.noise and drifts[name] > 0.01]
+    untelling = {*noise, *judge.unanchored}
+    figures = record.figures(untelling)
     unchecked = dict.fromkeys(record.absent - set(record.tracks), "None or empty in both runs")
     blind = [
         step for step, resolution in enumerate(judge.resolutions) if resolution > WORST_RESOLUTION
@@ -100,8 +107,7 @@ def _agreement(record: Record, judge: Judge) -> Report:
             figures=figures,
         )
 
-    drifts = {name: float(np.nanmax(gaps)) for name, gaps in record.gaps.items()}
-    telling = [name for name in drifts if name not in judge.unanchored.keys() | judge.noise]
+    telling = [name for name in drifts if name not in untelling]
     worst = max(telling or drifts, key=drifts.__getitem__)
     summary = f"{listed(record.tracks)} agree over {record.steps} steps"
     if drifts[worst]:
@@ -114,7 +120,7 @@ def _agreement(record: Record, judge: Judge) -> Report:
     if judge.flips:
         steps = ", ".join(map(str, judge.flips[:5])) + " and later" * (len(judge.flips) > 5)
         notes.append(f"the gap jumped in one unit at step {steps}, as when a ReLU is at its kink")
-    if noise := [name for name in record.tracks if name in judge.noise]:
+    if noise:
         notes.append(f"the gap in {listed(noise)} is only as large as the other values' rounding")
     for name, step in judge.unanchored.items():
         unchecked[name] = f"from step {step} it follows a gradient that is only rounding noise"

@@ -10,11 +10,19 @@ import math
 from collections import deque
 from collections.abc import Sequence
 
+import numpy as np
+
 from gradcheck.arrays import EPS
 from gradcheck.measures import LEAST_FAULT, norm, peak
 from gradcheck.report import Finding
 from gradcheck.training import findings
-from gradcheck.training.amplifiers import flipped_unit, normalised_noise
+from gradcheck.training.amplifiers import (
+    flipped_unit,
+    may_drive,
+    normalised_noise,
+    short_first_step,
+)
+from gradcheck.training.idle import Probation, may_be_idle
 from gradcheck.training.push import Watch
 from gradcheck.training.track import MEMORY, OPENING, Track, alignment
 
@@ -34,14 +42,32 @@ class Judge:
         self.unanchored: dict[str, int] = {}
         """Names that follow the noise in a gradient, and since which step."""
         self.noise: set[str] = set()
-        """Names that have been nothing but rounding error."""
+        """Names that have lately been nothing but rounding error."""
+        self.ever_noise: set[str] = set()
         self._levels: deque[float] = deque([0.0], maxlen=MEMORY)
         self._aftershock = (-1, 0.0)
         self._unrelated = False
+        self._probation: Probation | None = None
         self._watches: dict[str, Watch] = {}
 
     def step(self, number: int, tracks: Sequence[Track]) -> list[Finding]:
         """What is wrong at this step, or has been shown by it."""
+        probation = self._probation
+        found = self._examine(number, tracks)
+        if probation is None:
+            return found
+        others = [track for track in tracks if track not in probation.suspects]
+        if found or not (others and probation.survives(others)):
+            return probation.found
+        if not probation.steps_left:
+            self._probation = None
+        return []
+
+    def unsettled(self) -> list[Finding]:
+        """What stands if the runs end here."""
+        return self._probation.found if self._probation else []
+
+    def _examine(self, number: int, tracks: Sequence[Track]) -> list[Finding]:
         if self._unrelated:
             self.resolutions.append(math.inf)
             return []
@@ -54,11 +80,14 @@ class Judge:
         quiet = self._only_noise(suspects, floats) if suspects else []
         suspects = [track for track in suspects if track not in quiet]
         self.noise |= {track.name for track in quiet}
+        self.ever_noise |= self.noise
         self.noise -= {t.name for t in floats if t.name in self.noise and _lately(t) < 0.01}
         if suspects:
             suspects = self._unexplained(number, suspects, floats, allowed)
+        if suspects and self._put_on_probation(number, suspects, floats, allowed):
+            suspects = []
 
-        pushed = self._pushed(number, self._telling(floats))
+        pushed = self._pushed(number, self._telling(floats), self._noisy(floats))
         if suspects or pushed:
             watches = pushed or [watch for watch in self._watches.values() if watch.likely()]
             steady = {w.track.name: findings.steady(w.track, w.push) for w in watches if w.push}
@@ -68,6 +97,8 @@ class Judge:
             found = sudden | {n: f for n, f in hints.items() if n not in sudden} | earlier
             return sorted(found.values(), key=lambda finding: finding.step or 0)
 
+        if number == 0 and any(track.is_loss and track.drift > 1e-10 for track in floats):
+            self.eps = max(self.eps, EPS["float32"])  # it is at work somewhere inside float64
         telling = self._telling(floats)
         self._levels.append(max(map(_typical_drift, telling), default=0.0))
         # Runs that chaos has taken this far apart owe each other nothing, even if they meet again.
@@ -76,10 +107,17 @@ class Judge:
         self.resolutions.append(max((allowed[t.name] / t.scale for t in judged), default=0.0))
         return []
 
+    @property
+    def untelling(self) -> set[str]:
+        """Names whose relative gap says nothing about the runs."""
+        return self.noise | self.unanchored.keys()
+
     def _telling(self, tracks: list[Track]) -> list[Track]:
-        """Those whose relative gap says something about the runs."""
-        untelling = self.noise | self.unanchored.keys()
+        untelling = self.untelling
         return [track for track in tracks if track.scale and track.name not in untelling]
+
+    def _noisy(self, tracks: list[Track]) -> list[Track]:
+        return [track for track in tracks if track.name in self.noise]
 
     def _allowance(self, track: Track, level: float) -> float:
         if not track.eps:
@@ -90,9 +128,26 @@ class Judge:
         growth = GROWTH if self.eps <= EPS["float32"] else COARSE_GROWTH
         compounded = growth * max(*track.gaps, level * max(size, *track.sizes))
         allowed = rounding + compounded
+        if self.eps == EPS["float32"] and track.now.gap > compounded:
+            allowed = min(allowed, self._as_shown(track, compounded))
         if track.steps <= OPENING:
             return allowed + LEAST_FAULT * size
         return allowed + (LEAST_FAULT * peak(track.move) if track.now.gap > allowed else 0)
+
+    def _as_shown(self, track: Track, compounded: float) -> float:
+        """A closer bound, once a value has shown how few digits its sums really lose.
+
+        A single entry may still leap, so it holds only if most entries exceed it. A lone number
+        cannot show a kink for what it is, and is held to it only early, while kinks are unlikely.
+        """
+        shown = sum(gap > 0 for gap in track.gaps)
+        if len(track.peaks) > 3:
+            bound = compounded + 16 * self.eps * track.scale + 4 * track.tiny
+            holds = shown and np.median(np.abs(track.now.difference)) > bound
+        else:
+            bound = compounded + 128 * self.eps * track.scale + 4 * track.tiny
+            holds = shown and track.steps <= MEMORY
+        return bound if holds else math.inf
 
     def _only_noise(self, suspects: list[Track], floats: list[Track]) -> list[Track]:
         """Those whose terms cancel, such as a bias's gradient on balanced classes.
@@ -119,14 +174,20 @@ class Judge:
         coarse = self.eps > EPS["float64"] or any(t.drift > 1e-9 for t in self._telling(agreeing))
         reach = math.inf if coarse else LEAST_FAULT
         possible_steps = [track for track in suspects if track.eps and track.now.gap < reach]
-        excused = [t for t in possible_steps if normalised_noise(t, allowed[t.name], agreeing)]
+        excused = [
+            track
+            for track in possible_steps
+            if normalised_noise(track, allowed[track.name], floats, suspects)
+            or short_first_step(track, allowed[track.name])
+        ]
         left = [track for track in suspects if track not in excused]
         if fresh := [track for track in excused if track.name not in self.unanchored]:
             shock = max(track.drift for track in fresh)
             self._aftershock = number + 2, shock
             self.eps = max(self.eps, EPS["float32"] if coarse else 0)
             for track in fresh:
-                if (abs(track.now.difference) > allowed[track.name]).mean() > 0.5:
+                # A third of an attention layer's bias, that of the keys, has no gradient.
+                if (abs(track.now.difference) > allowed[track.name]).mean() > 0.1:
                     self.unanchored[track.name] = number
             if number > 0:  # this step's loss and gradients may come from those weights already
                 left = [t for t in left if _rescaled(t) or t.now.gap > self._allowance(t, shock)]
@@ -140,11 +201,27 @@ class Judge:
             return []
         return left
 
-    def _pushed(self, number: int, floats: list[Track]) -> list[Watch]:
+    def _put_on_probation(
+        self, number: int, suspects: list[Track], floats: list[Track], allowed: dict[str, float]
+    ) -> bool:
+        others = [track for track in floats if track not in suspects]
+        driven = any(may_drive(other, track) for other in others for track in suspects)
+        if self._probation or driven or not may_be_idle(suspects, others):
+            return False
+        found = [findings.jump(number, track, allowed[track.name]) for track in suspects]
+        if self.eps == EPS["float64"] or any(finding.kind != "mismatch" for finding in found):
+            return False
+        self._probation = Probation(suspects, found)
+        self.unanchored |= {track.name: number for track in suspects}
+        return True
+
+    def _pushed(self, number: int, floats: list[Track], noise: list[Track]) -> list[Watch]:
         for track in floats:
             if track.name not in self._watches or self._watches[track.name].track is not track:
                 self._watches[track.name] = Watch(track)
         watches = [self._watches[track.name] for track in floats]
+        if noise:  # Adam's momentum holds even the direction of noise for many steps
+            watches = [w for w in watches if not any(may_drive(t, w.track) for t in noise)]
         return [
             w for w in watches if w.convinced(number, self.eps, lambda t: self._bias(t, floats))
         ]
@@ -155,6 +232,9 @@ class Judge:
         A small update to a large value loses its last digits, and whatever follows that value
         inherits the error.
         """
+        strides = (peak(t.move) for t in floats if len(t.form.shape) > len(track.form.shape) == 1)
+        if track.now.gap < LEAST_FAULT and peak(track.move) < LEAST_FAULT * max(strides, default=0):
+            return math.inf  # all but still: Adam may be following noise
         alike = [t for t in floats if t.form.shape == track.form.shape or len(track.peaks) == 1]
         stiffness = [t.now.size / move for t in alike if (move := peak(t.move))]
         least = 10 * LEAST_FAULT if self.eps == EPS["float64"] else self.eps**0.58
@@ -178,4 +258,4 @@ def _lately(track: Track) -> float:
 def _rescaled(track: Track) -> bool:
     """Noise is never a multiple of other noise, however small both are."""
     a, b = track.now.a / track.scale, track.now.b / track.scale
-    return int((b != 0).sum()) > 3 and abs(alignment(a, b)) > 1 - 0.02 * track.drift**2
+    return int((b != 0).sum()) > 3 and all(abs(alignment(a - b, run)) > 0.98 for run in (a, b))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,9 @@ class Record:
         self.absent: set[str] = set()
         """Names that were None in both runs at some step."""
         self.gaps: dict[str, list[float]] = {}
+        """Each name's gap at each step, as a share of its largest size until then."""
+        self.scales: dict[str, list[float]] = {}
+        """Those sizes."""
         self.losses: dict[str, list[float]] = {"run": [], "other": []}
 
     def measure(self, first: Step, second: Step) -> tuple[list[Track], list[Finding]]:
@@ -44,19 +48,26 @@ class Record:
                 faults.append(findings.non_finite(number, track))
             tracks.append(track)
             _note(self.gaps.setdefault(name, []), number, track.drift if finite else math.nan)
+            _note(self.scales.setdefault(name, []), number, track.scale)
 
-        loss = min(
-            (t for t in tracks if "loss" in t.name.lower() and t.form.length == 1),
-            key=lambda track: len(track.name),
-            default=None,
-        )
+        loss = min((t for t in tracks if t.is_loss), key=lambda t: len(t.name), default=None)
         if loss:
             _note(self.losses["run"], number, float(loss.now.a[0]))
             _note(self.losses["other"], number, float(loss.now.b[0]))
         return tracks, faults
 
-    def figures(self) -> dict[str, Any]:
-        columns = [gaps + [math.nan] * (self.steps - len(gaps)) for gaps in self.gaps.values()]
+    def rescale(self, name: str) -> None:
+        """Measure the gaps against the largest size in the whole run.
+
+        A value that began as rounding noise had no size to measure them against until later.
+        """
+        scales = np.array(self.scales[name])
+        if largest := np.max(scales, where=np.isfinite(scales), initial=0):
+            self.gaps[name] = (self.gaps[name] * (scales / largest)).tolist()
+
+    def figures(self, untelling: Set[str]) -> dict[str, Any]:
+        telling = [gaps for name, gaps in self.gaps.items() if name not in untelling]
+        columns = [gaps + [math.nan] * (self.steps - len(gaps)) for gaps in telling]
         worst = np.fmax.reduce(columns).tolist() if columns else []
         return {"steps": self.steps, "gap": worst, "gaps": self.gaps, "losses": self.losses}
 

@@ -6,6 +6,7 @@ from collections import deque
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gradcheck.arrays import EPS, REAL, SMALLEST, Vector
 from gradcheck.measures import norm, peak
@@ -30,6 +31,7 @@ class Reading(NamedTuple):
 class Track:
     def __init__(self, name: str, value: Value) -> None:
         self.name, self.form = name, value.form
+        self.is_loss = "loss" in name.lower() and value.form.length == 1
         self.steps = 0
         self.eps = 0.0
         """The spacing of the coarsest precision seen in either run; 0 for whole numbers."""
@@ -58,8 +60,13 @@ class Track:
         if self.steps <= OPENING or (reading.gap and not self.before.gap) or not self.eps:
             for value in a, b:
                 if dtype := _precision(value, look_inside=0 < reading.gap < reading.size / 10):
-                    self.eps = max(self.eps, EPS[dtype])
-                    self.tiny = max(self.tiny, SMALLEST[dtype] * EPS[dtype])
+                    self._coarsen(dtype)
+        if self.is_loss and self.steps == 1 and (dtype := _short_loss(reading)):
+            self._coarsen(dtype)
+
+    def _coarsen(self, dtype: str) -> None:
+        self.eps = max(self.eps, EPS[dtype])
+        self.tiny = max(self.tiny, SMALLEST[dtype] * EPS[dtype])
 
     @property
     def move(self) -> Vector:
@@ -91,9 +98,7 @@ def _precision(value: Value, look_inside: bool) -> str | None:
     sample = value.numbers[np.flatnonzero(value.numbers)[:1000]]
     if not (len(sample) and np.isfinite(sample).all()):
         return declared
-    fractions, exponents = np.frexp(sample)
-    digits = np.abs(np.ldexp(fractions, 53)).astype(np.int64)
-    used = 54 - np.frexp(digits & -digits)[1]  # bits from the first 1 to the last
+    used, exponents = _bits(sample), np.frexp(sample)[1]
     longest = int(used.max())
     if 16 < longest <= 24 and declared == "float64":
         return "float32"
@@ -103,3 +108,20 @@ def _precision(value: Value, look_inside: bool) -> str | None:
     rounded = len(small) >= 3 and np.mean(small >= longest - 1) >= 0.4
     hidden = {8: "bfloat16", 11: "float16"}.get(longest) if rounded else None
     return hidden if hidden and EPS[hidden] > EPS[declared] else declared
+
+
+def _short_loss(first: Reading) -> str | None:
+    """The 16-bit dtype of a first loss that is the other run's, rounded, behind an `.item()`."""
+    pair = np.concatenate([first.a, first.b])
+    if not (0 < first.gap < first.size / 10) or (pair == pair.round()).any():
+        return None
+    short, long = sorted(_bits(pair))
+    dtype = "bfloat16" if short <= 8 else "float16"
+    # Fewer bits than this are more likely an exact number, such as 0.75.
+    return dtype if 4 < short <= 11 < long and first.gap < 2 * EPS[dtype] * first.size else None
+
+
+def _bits(values: Vector) -> NDArray[np.int32]:
+    """How many bits each number uses, from its first 1 to its last."""
+    digits = np.abs(np.ldexp(np.frexp(values)[0], 53)).astype(np.int64)
+    return np.asarray(54 - np.frexp(digits & -digits)[1])

@@ -74,7 +74,9 @@ def train(
         yield {"loss": loss, **{f"d{name}": g for name, g in G.items() if gradients}, **P}
 
 
-def train_torch(dtype=torch.float32, *, norm=False, widen=False, doubled_from=None, steps=30):
+def train_torch(
+    dtype=torch.float32, *, norm=False, widen=False, doubled_from=None, steps=30, momentum=0.9
+):
     torch.manual_seed(0)
     X = torch.randn(256, 8)
     y = (X[:, 0] * X[:, 1] > 0).long()
@@ -82,7 +84,7 @@ def train_torch(dtype=torch.float32, *, norm=False, widen=False, doubled_from=No
     net = torch.nn.Sequential(
         torch.nn.Linear(8, 16), *middle, torch.nn.Tanh(), torch.nn.Linear(16, 2)
     ).to(dtype)
-    optimizer = torch.optim.Adam(net.parameters())
+    optimizer = torch.optim.Adam(net.parameters(), betas=(momentum, 0.999))
     for t in range(steps):
         rows = torch.randperm(256)[:64]
         optimizer.zero_grad()
@@ -95,6 +97,31 @@ def train_torch(dtype=torch.float32, *, norm=False, widen=False, doubled_from=No
         step |= dict(net.named_parameters())
         with torch.no_grad():
             yield {"loss": loss.item()} | {k: v.double() if widen else v for k, v in step.items()}
+
+
+def train_attention(dtype, faster_from=None):
+    """The keys' third of `in_proj_bias` shifts every score alike, so its gradient is noise."""
+    torch.manual_seed(0)
+    X, y = torch.randn(2, 16, 3, 8).to(dtype)
+    layer = torch.nn.MultiheadAttention(8, 2, batch_first=True).to(dtype)
+    optimizer = torch.optim.Adam(layer.parameters(), lr=0.01)
+    for t in range(20):
+        if t == faster_from:
+            optimizer.param_groups[0]["lr"] *= 1.01
+        optimizer.zero_grad()
+        loss = torch.nn.functional.mse_loss(layer(X, X, X)[0], y)
+        loss.backward()
+        optimizer.step()
+        named = dict(layer.named_parameters())
+        yield {"loss": loss, **named, **{f"{name}.grad": p.grad for name, p in named.items()}}
+
+
+def without_gradients(run):
+    return ({name: value for name, value in step.items() if "grad" not in name} for step in run)
+
+
+def losses(run):
+    return ({"loss": step["loss"]} for step in run)
 
 
 def first_finding(run, other):
@@ -174,6 +201,101 @@ def test_adam_on_pure_noise_is_named_as_unchecked_and_hides_nothing_else():
     wrong = train_torch(norm=True, doubled_from=20)
     finding = first_finding(wrong, train_torch(torch.float64, norm=True))
     assert (finding.step, finding.input) == (20, "0.weight.grad")
+
+
+@pytest.mark.parametrize("dtype", [f32, f64])
+def test_the_stated_drift_is_not_rounding_over_nothing(dtype):
+    settings = {"zero": True, "batch": 128}  # on balanced classes the first `db0` is zero
+
+    def with_noise(run):
+        first = next(run)
+        yield first | {"db0": first["db0"] + np.finfo(dtype).eps / 8}
+        yield from run
+
+    report = compare_training(with_noise(train(dtype, **settings)), train(**settings))
+    assert 0 < report.figures["drift"] < 1000 * np.finfo(dtype).eps
+    assert max(report.figures["gap"]) == report.figures["drift"]
+
+
+def test_noise_in_part_of_a_bias_hides_no_fault():
+    report = compare_training(train_attention(torch.float32), train_attention(torch.float64))
+    assert list(report.unchecked) == ["in_proj_bias"]
+    assert report.figures["drift"] < 1e-3
+    wrong = train_attention(torch.float32, faster_from=12)
+    assert first_finding(wrong, train_attention(torch.float64)).step == 12
+
+
+def test_a_bias_that_nothing_depends_on_is_recognised_without_gradients():
+    def run(dtype, **settings):
+        return without_gradients(train_torch(dtype, norm=True, **settings))
+
+    assert list(compare_training(run(torch.float32), run(torch.float64)).unchecked) == ["0.bias"]
+    assert first_finding(run(torch.float32, doubled_from=20), run(torch.float64)).step == 20
+    too_short = first_finding(run(torch.float32, steps=2), run(torch.float64, steps=2))
+    assert (too_short.step, too_short.input) == (0, "0.bias")
+
+
+@pytest.mark.parametrize("name", ["0.bias", "2.bias"])
+def test_a_bias_that_is_merely_off_is_not_taken_for_one(name):
+    def shifted():
+        for step in without_gradients(train_torch()):
+            yield step | {name: step[name] + 1e-3 * torch.linspace(-0.3, 1, len(step[name]))}
+
+    finding = first_finding(shifted(), without_gradients(train_torch(torch.float64)))
+    assert (finding.step, finding.input) == (0, name)
+
+
+def test_adams_first_step_may_magnify_the_rounding_of_one_tiny_gradient():
+    def run(last):
+        db = np.array([0.3, -0.2, 0.1, -0.4, 0.2, last], f32)
+        return [{"loss": f32(0.7), "b": -1e-3 * db / (abs(db) + f32(1e-8))}]
+
+    assert compare_training(run(5e-8), run(5.1e-8))
+    assert first_finding(run(5e-8), run(-5e-8)).input == "b"
+
+
+def test_a_relu_at_its_kink_is_recognised_in_a_wide_layer():
+    def run(nudge):
+        rng = np.random.default_rng(0)
+        W = rng.normal(size=(30, 512)).astype(f32)
+        for t in range(8):
+            x, z, da = (rng.normal(size=(16, n)).astype(f32) for n in (30, 512, 512))
+            z[3, 7] = nudge if t == 5 else 1
+            dz = da * (z > 0)
+            W -= 0.01 * x.T @ dz
+            yield {"dW": x.T @ dz, "db": dz.sum(axis=0), "W": W}
+
+    assert "at step 5, as when a ReLU" in compare_training(run(1e-8), run(-1e-8)).notes[0]
+
+
+def test_float32_is_held_to_the_rounding_that_it_has_shown():
+    finding = first_finding(train_torch(momentum=0.89), train_torch(torch.float64))
+    assert finding.step == 1  # the first step of Adam does not depend on its momentum
+
+
+def test_losses_alone_show_a_slight_early_fault():
+    assert compare_training(losses(train(f32)), losses(train()))
+    wrong = ({"loss": s["loss"] * f32(1 + 5e-5 * (t >= 9))} for t, s in enumerate(train(f32)))
+    assert first_finding(wrong, losses(train())).step == 9
+
+
+def test_a_loss_in_16_bits_is_recognised_behind_item():
+    assert compare_training(losses(train_torch(torch.bfloat16)), losses(train_torch()))
+    assert first_finding([{"loss": 0.75}], [{"loss": 0.7501}]).step == 0
+
+
+def test_float32_gradients_under_float64_weights_pass():
+    def run(dtype):
+        rng = np.random.default_rng(0)
+        X, y, w, velocity = rng.normal(size=(200, 30)), rng.normal(size=200), np.ones(30), 0
+        X, y = X.astype(dtype), (y + 3 * X[:, 0]).astype(dtype)
+        for _ in range(300):
+            error = X @ w.astype(dtype) - y
+            velocity = 0.9 * velocity + (X.T @ error).astype(f64) / 200
+            w = w - 0.03 * velocity
+            yield {"loss": np.mean(error.astype(f64) ** 2), "w": w}
+
+    assert compare_training(run(f32), run(f64)).figures["drift"] < 1e-5
 
 
 def test_noise_in_one_gradient_does_not_excuse_another():
