@@ -1,0 +1,48 @@
+"""Every backward pass of known truth gets its verdict, and every fault its name and place."""
+
+import pytest
+
+from benchmarks import verdicts
+from benchmarks.planted import CASES
+from gradcheck import check
+
+
+def with_and_without_twins(cases):
+    alone = [pytest.param(c, None, id=f"{c.name}-alone") for c in cases if not c.needs_twin]
+    twinned = [pytest.param(c, c.twin, id=f"{c.name}-twin") for c in cases if c.twin]
+    return pytest.mark.parametrize(("case", "twin"), alone + twinned)
+
+
+@with_and_without_twins([case for case in CASES if not case.fault])
+def test_a_right_backward_passes(case, twin):
+    assert check(case.subject, case.inputs(0), against=twin, **case.options).verdict == "pass"
+
+
+@with_and_without_twins([case for case in CASES if case.fault])
+def test_a_planted_fault_is_named_and_located(case, twin):
+    report = check(
+        case.subject, case.inputs(0), against=twin, raise_exception=False, **case.options
+    )
+
+    assert report.verdict == "fail", report
+    findings = {finding.input: finding for finding in report.findings}
+    assert case.fault.input in findings, report
+    assert case.fault.kind in (None, findings[case.fault.input].kind), report
+    assert case.fault.index in (None, findings[case.fault.input].index), report
+
+
+@pytest.mark.parametrize("name", ["median, last of a tie", "top-k, tie at the cut"])
+def test_a_twin_that_breaks_a_tie_another_way_raises_no_alarm_on_any_seed(name):
+    (case,) = (case for case in CASES if case.name == name)
+    for seed in range(10):
+        assert check(case.subject, case.inputs(seed), against=case.twin, seed=seed)
+
+
+def test_the_table_counts_each_checkers_mistakes(monkeypatch):
+    names = "linear", "float32 softmax", "factors swapped", "tiny cube without its 3"
+    monkeypatch.setattr(verdicts, "CASES", [case for case in CASES if case.name in names])
+
+    rows = dict(verdicts.table())
+
+    assert list(rows["check"].values()) == ["0 of 2", "0 of 2", "0 of 4"]
+    assert list(rows["torch.autograd.gradcheck"].values()) == ["1 of 2", "1 of 2", "0 of 4"]
