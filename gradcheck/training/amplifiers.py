@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,15 +14,48 @@ from gradcheck.measures import peak
 from gradcheck.training.track import OPENING, Track, alignment
 
 
-def normalised_noise(
+class Stumble(NamedTuple):
+    """A step that Adam took on rounding noise."""
+
+    track: Track
+    entries: NDArray[np.intp]
+    drift: float
+    gradient: Track | None = None
+    noise: float = 0.0
+    """That gradient's gap before the step."""
+
+    def aftershock(self) -> float:
+        """The drift that it may pass on: none if its own gradient shows that nothing felt it."""
+        if self.gradient is None:
+            return self.drift
+        response = np.median(np.abs(self.gradient.now.difference[self.entries]))
+        return self.drift if response > 3 * self.noise else 0.0
+
+
+def stumble(
     track: Track, allowed: float, floats: Sequence[Track], suspects: Sequence[Track]
-) -> bool:
-    """Whether the wrong entries are those where another array, the gradient, is mostly noise.
+) -> Stumble | None:
+    """The step on noise that explains this track's gap, if there is one."""
+    wrong = np.flatnonzero(np.abs(track.now.difference) > allowed)
+    gradient = _noisy_gradient(track, wrong, allowed, floats, suspects)
+    if gradient is None:
+        return Stumble(track, wrong, track.drift) if _short_first_step(track, wrong) else None
+    noise = max(*gradient.gaps, 0 if gradient in suspects else gradient.now.gap)
+    return Stumble(track, wrong, track.drift, gradient, noise)
+
+
+def _noisy_gradient(
+    track: Track,
+    wrong: NDArray[np.intp],
+    allowed: float,
+    floats: Sequence[Track],
+    suspects: Sequence[Track],
+) -> Track | None:
+    """Another array, the gradient, if it is mostly noise in the wrong entries.
 
     Adam divides each entry of a gradient by its own past size. Where that is only rounding, the
     two runs take full steps in unrelated directions.
     """
-    wrong = np.flatnonzero(np.abs(track.now.difference) > allowed)
     excess = np.abs(track.now.difference[wrong]) - allowed
     stride = max(peak(track.move), peak(track.now.a - track.before.a))
     for gradient in floats:
@@ -38,11 +72,11 @@ def normalised_noise(
             elif gradient.steps != 2:  # only the first update can have carried it so far apart
                 continue
             if (excess <= 10 * noise * stride).all():
-                return True
-    return False
+                return gradient
+    return None
 
 
-def short_first_step(track: Track, allowed: float) -> bool:
+def _short_first_step(track: Track, wrong: NDArray[np.intp]) -> bool:
     """Whether the few wrong entries are those that fall short of Adam's first step.
 
     That step has one length, except where a gradient is so small that its rounding shows.
@@ -51,10 +85,9 @@ def short_first_step(track: Track, allowed: float) -> bool:
     stride = peak(moves)
     if track.steps > 2 or len(moves) < 4 or not track.now.gap < stride / 20:
         return False
-    wrong = np.abs(track.now.difference) > allowed
     short = moves < stride - 3 * np.abs(track.now.difference)
     even = np.median(moves[moves > 0]) > 0.99 * stride
-    return bool(even and wrong.sum() <= 1 + len(moves) // 20 and short[wrong].all())
+    return bool(even and len(wrong) <= 1 + len(moves) // 20 and short[wrong].all())
 
 
 def may_drive(gradient: Track, track: Track) -> bool:

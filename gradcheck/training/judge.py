@@ -16,12 +16,7 @@ from gradcheck.arrays import EPS
 from gradcheck.measures import LEAST_FAULT, norm, peak
 from gradcheck.report import Finding
 from gradcheck.training import findings
-from gradcheck.training.amplifiers import (
-    flipped_unit,
-    may_drive,
-    normalised_noise,
-    short_first_step,
-)
+from gradcheck.training.amplifiers import Stumble, flipped_unit, may_drive, stumble
 from gradcheck.training.idle import Probation, may_be_idle
 from gradcheck.training.push import Watch
 from gradcheck.training.track import MEMORY, OPENING, Track, alignment
@@ -45,7 +40,7 @@ class Judge:
         """Names that have lately been nothing but rounding error."""
         self.ever_noise: set[str] = set()
         self._levels: deque[float] = deque([0.0], maxlen=MEMORY)
-        self._aftershock = (-1, 0.0)
+        self._stumbles: tuple[int, list[Stumble]] = 0, []
         self._unrelated = False
         self._probation: Probation | None = None
         self._watches: dict[str, Watch] = {}
@@ -73,8 +68,7 @@ class Judge:
             return []
         self.eps = max([self.eps, *(track.eps for track in tracks)])
         floats = [track for track in tracks if track.eps]
-        until, shock = self._aftershock
-        level = max(*self._levels, shock if number <= until else 0)
+        level = self._level(number)
         allowed = {track.name: self._allowance(track, level) for track in tracks}
         suspects = [track for track in tracks if track.now.gap > allowed[track.name]]
         quiet = self._only_noise(suspects, floats) if suspects else []
@@ -118,6 +112,11 @@ class Judge:
 
     def _noisy(self, tracks: list[Track]) -> list[Track]:
         return [track for track in tracks if track.name in self.noise]
+
+    def _level(self, number: int) -> float:
+        """The drift that any name may inherit from the others."""
+        since, stumbles = self._stumbles
+        return max([*self._levels, *(s.aftershock() for s in stumbles if number <= since + 2)])
 
     def _allowance(self, track: Track, level: float) -> float:
         if not track.eps:
@@ -174,23 +173,21 @@ class Judge:
         coarse = self.eps > EPS["float64"] or any(t.drift > 1e-9 for t in self._telling(agreeing))
         reach = math.inf if coarse else LEAST_FAULT
         possible_steps = [track for track in suspects if track.eps and track.now.gap < reach]
-        excused = [
-            track
-            for track in possible_steps
-            if normalised_noise(track, allowed[track.name], floats, suspects)
-            or short_first_step(track, allowed[track.name])
+        stumbles = [
+            s for t in possible_steps if (s := stumble(t, allowed[t.name], floats, suspects))
         ]
-        left = [track for track in suspects if track not in excused]
-        if fresh := [track for track in excused if track.name not in self.unanchored]:
-            shock = max(track.drift for track in fresh)
-            self._aftershock = number + 2, shock
+        excused = {s.track.name for s in stumbles}
+        left = [track for track in suspects if track.name not in excused]
+        if fresh := [s for s in stumbles if s.track.name not in self.unanchored]:
+            self._stumbles = number, fresh
             self.eps = max(self.eps, EPS["float32"] if coarse else 0)
-            for track in fresh:
+            for track, entries, *_ in fresh:
                 # A third of an attention layer's bias, that of the keys, has no gradient.
-                if (abs(track.now.difference) > allowed[track.name]).mean() > 0.1:
+                if len(entries) > len(track.peaks) / 10:
                     self.unanchored[track.name] = number
             if number > 0:  # this step's loss and gradients may come from those weights already
-                left = [t for t in left if _rescaled(t) or t.now.gap > self._allowance(t, shock)]
+                level = self._level(number)
+                left = [t for t in left if _rescaled(t) or t.now.gap > self._allowance(t, level)]
 
         # A flip needs an input within the runs' gap of zero, which float64 all but rules out.
         possible = coarse or max(self._levels) > 1e-9

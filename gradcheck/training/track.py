@@ -49,8 +49,10 @@ class Track:
         self.gaps.append(self.now.gap)
         self.sizes.append(self.now.size)
         difference = a.numbers - b.numbers
-        magnitudes = np.maximum(np.abs(a.numbers), np.abs(b.numbers))
-        reading = Reading(a.numbers, b.numbers, difference, peak(difference), peak(magnitudes))
+        gap, magnitudes = peak(difference), np.abs(a.numbers)
+        if gap:
+            np.maximum(magnitudes, np.abs(b.numbers), out=magnitudes)
+        reading = Reading(a.numbers, b.numbers, difference, gap, float(magnitudes.max()))
         if not self.steps:
             self.peaks = self.peaks.copy()  # the zeros stay, as the step before the first
         self.before, self.now = self.now, reading

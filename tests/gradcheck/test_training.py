@@ -225,6 +225,11 @@ def test_noise_in_part_of_a_bias_hides_no_fault():
     assert first_finding(wrong, train_attention(torch.float64)).step == 12
 
 
+def test_adams_steps_on_noise_excuse_nothing_that_does_not_feel_them():
+    wrong = train_torch(norm=True, momentum=0.89)
+    assert first_finding(wrong, train_torch(torch.float64, norm=True)).step == 1
+
+
 def test_a_bias_that_nothing_depends_on_is_recognised_without_gradients():
     def run(dtype, **settings):
         return without_gradients(train_torch(dtype, norm=True, **settings))
