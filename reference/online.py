@@ -22,6 +22,7 @@ class Online(NumpyLearner):
         plan, real = self.plan, self.weights.dtype.type
         rate = plan.learning_rate * plan.decay**number
         loss_sum, wrong = 0.0, 0
+        end = self.steps + len(order)
         for rows in order[:, None] if watch else [order]:
             loss, mistakes, z, error = self.visit(rows, rate)
             loss_sum += loss
@@ -29,7 +30,9 @@ class Online(NumpyLearner):
             if watch:
                 step = {"rows": rows.copy(), "z": real(z), "loss": real(loss), "dz": real(-error)}
                 step |= self._named_copy(self.weights)
-                yield step | (self._named_copy(self._mean(), "mean ") if plan.average else {})
+                if plan.average and self.steps == end:  # an error in the sum would stay in it
+                    step |= self._named_copy(self._mean(), "mean ")
+                yield step
         self.perfect = wrong == 0
         return Tally(loss_sum / len(order), wrong)
 

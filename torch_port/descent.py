@@ -62,14 +62,24 @@ class Descent(TorchLearner):
         loss, z = self.differentiate(X, y)
         step: Step = {}
         if watch and self.plan.solver == "rule" and z.grad is not None:
-            step = {"rows": rows.copy(), "z": z.detach()[0], "dz": z.grad[0]}
-            step["loss"] = perceptron(z.detach(), y)  # the rule reports no L2 term
+            loss_alone = perceptron(z.detach(), y)  # the rule reports no L2 term
+            step = _rule_step(rows, z, z.grad, loss_alone)
         elif watch:
             step = {"rows": rows.copy(), "loss": loss} | self.gradients()
         if self.plan.clip is not None:
             torch.nn.utils.clip_grad_value_(self.named.values(), self.plan.clip)
         self.optimizer.step()
         return loss, z.detach(), step
+
+    def right_answer(self, row: Array) -> Step | None:
+        """The perceptron's step on a row that it gets right, without a pass over the weights."""
+        X, y = self.batches.take(row)
+        with torch.no_grad():
+            z = network.forward(self.named, X, self.plan.activation)
+        with torch.enable_grad():
+            loss = perceptron(z.requires_grad_(), y)
+            (dz,) = torch.autograd.grad(loss, z)
+        return None if dz.any() else _rule_step(row, z, dz, loss.detach())
 
     def count(self, steps: int) -> None:
         """Add the weights as they are to the average, for this many steps."""
@@ -78,7 +88,9 @@ class Descent(TorchLearner):
             total.add_(self.named[name].detach(), alpha=steps)
 
     def state(self) -> Step:
-        return self._copies(self.named) | self._copies(self._mean(), "mean ")
+        """The weights and their average, which the perceptron gives only as an epoch ends."""
+        midway = self.plan.solver == "rule" and self.steps % len(self.batches.y)
+        return self._copies(self.named) | ({} if midway else self._copies(self._mean(), "mean "))
 
     @torch.no_grad()
     def _right_answers(self, rows: Array) -> Tensor:
@@ -96,3 +108,7 @@ class Descent(TorchLearner):
         if not self.plan.average or (self.plan.average == "auto" and self.perfect):
             return self.named
         return self._mean()
+
+
+def _rule_step(row: Array, z: Tensor, dz: Tensor, loss: Tensor) -> Step:
+    return {"rows": row.copy(), "z": z.detach()[0], "dz": dz[0], "loss": loss}

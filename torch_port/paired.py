@@ -27,7 +27,8 @@ class SideBySide:
     With `same_weights`, PyTorch takes every step from the reference's weights, so rounding cannot
     build up. That is always so under L-BFGS, where it gives the loss and gradients at each iterate,
     and is the default for the perceptron. A row whose z is zero to within rounding may be a
-    mistake on one side only: `.ties` counts those steps, and neither run yields them.
+    mistake on one side only: `.ties` counts those steps, and neither run yields them. Without L2,
+    the perceptron's weights are yielded only after a mistake and at the end of each epoch.
     """
 
     def __init__(
@@ -69,7 +70,18 @@ class SideBySide:
         self, steps: Iterator[Step], ours: Descent, before: Parameters
     ) -> Iterator[tuple[Step, Step]]:
         per_epoch = math.ceil(len(self._data.y) / self._plan.batch_size)
+        only_mistakes_move = self._plan.solver == "rule" and not self._plan.l2
+        still = 0
         for count, theirs in enumerate(steps, 1):
+            right = only_mistakes_move and not theirs["dz"] and count % per_epoch
+            if right and (answer := ours.right_answer(theirs["rows"])):
+                # Had the reference moved its weights here, the next update would show it.
+                still += 1
+                yield {name: theirs[name] for name in answer}, answer
+                continue
+            if still:
+                ours.count(still)
+                still = 0
             _, _, step = ours.update(theirs["rows"], watch=True)
             tie = self.same_weights and self._is_tie(theirs, step, before)
             if tie:
@@ -91,6 +103,16 @@ class SideBySide:
         return abs(theirs["z"] - float(ours["z"])) <= rounding
 
 
+def _next_pair(pairs: Iterator[tuple[Step, Step]]) -> tuple[Step, ...]:
+    """On one torch thread: taking turns, the two libraries' idle threads starve each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        return next(pairs, ())
+    finally:
+        torch.set_num_threads(threads)
+
+
 def _unzip(pairs: Iterator[tuple[Step, Step]]) -> tuple[Iterator[Step], Iterator[Step]]:
     """`itertools.tee` would hold on to dozens of steps, and a step is as large as the model."""
     waiting: tuple[deque[Step], ...] = deque(), deque()
@@ -98,7 +120,7 @@ def _unzip(pairs: Iterator[tuple[Step, Step]]) -> tuple[Iterator[Step], Iterator
     def side(mine: deque[Step]) -> Iterator[Step]:
         while True:
             if not mine:
-                for queue, step in zip(waiting, next(pairs, ()), strict=False):
+                for queue, step in zip(waiting, _next_pair(pairs), strict=False):
                     queue.append(step)
             if not mine:
                 return

@@ -107,18 +107,11 @@ def _torch(classifier: Any, X: Matrix, y: Array, device: str, **fit: Any) -> tup
 
 
 def _both(classifier: Any, X: Matrix, y: Array, device: str, **fit: Any) -> tuple[str, Report]:
-    import torch
-
     from gradcheck import compare_training
     from torch_port import SideBySide
 
     runs = SideBySide(classifier, X, y, device=device, **fit)
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # taking turns, the two libraries' idle threads starve each other
-    try:
-        report = compare_training(runs.numpy, runs.torch, raise_exception=False)
-    finally:
-        torch.set_num_threads(threads)
+    report = compare_training(runs.numpy, runs.torch, raise_exception=False)
     if not report:
         raise BackendsDiffer(report)
     return classifier.stopped_, report

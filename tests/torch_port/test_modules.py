@@ -108,6 +108,36 @@ def test_a_rule_that_is_wrong_only_at_zero_is_not_excused_as_a_tie(monkeypatch):
     assert compare_training(both.numpy, both.torch, raise_exception=False).findings[0].step == 0
 
 
+@pytest.mark.parametrize(("spoiled", "name"), [("weights", "W"), ("total", "mean W")])
+def test_a_stray_write_on_a_right_answer_is_still_caught(monkeypatch, spoiled, name):
+    visit = Online.visit
+
+    def straying(self, rows, rate):
+        outcome = visit(self, rows, rate)
+        if not outcome[1] and self.steps < 20:
+            getattr(self, spoiled)[-2] += 1  # no row has this feature, so no z shows it
+        return outcome
+
+    monkeypatch.setattr(Online, "visit", straying)
+    model = reference.Perceptron(average=True, epochs=1)
+    both = torch_port.SideBySide(model, np.c_[X, np.zeros(len(X))], y)
+    assert compare_training(both.numpy, both.torch, raise_exception=False).findings[0].input == name
+
+
+def test_side_by_side_uses_one_torch_thread_and_restores_the_callers():
+    seen, before = [], torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        model = reference.MLP(epochs=1)
+        both = torch_port.SideBySide(
+            model, X, y, callback=lambda _: seen.append(torch.get_num_threads())
+        )
+        assert compare_training(both.numpy, both.torch)
+        assert (seen, torch.get_num_threads()) == ([1], 2)
+    finally:
+        torch.set_num_threads(before)
+
+
 def test_the_port_imports_none_of_the_references_mathematics():
     shared = {"classifier", "loop", "parameters", "plan", "settings", "types", "validation"}
     imported = {
