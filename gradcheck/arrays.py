@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import sys
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -37,16 +38,17 @@ class Form(NamedTuple):
     dtype: str
     shape: tuple[int, ...]
     device: Any = None
+    """None for the CPU."""
     order: tuple[int, ...] | None = None
     """The axes from slowest to fastest in memory, unless that is their written order."""
 
     @property
     def parts(self) -> int:
-        return 2 if self.dtype.startswith("complex") else 1
+        return 2 if self.dtype[0] == "c" else 1
 
     @property
     def length(self) -> int:
-        return math.prod(self.shape) * self.parts
+        return math.prod(self.shape) * (2 if self.dtype[0] == "c" else 1)
 
     def widened(self) -> Form:
         if self.dtype not in REAL:
@@ -54,7 +56,7 @@ class Form(NamedTuple):
         return self._replace(dtype="complex128" if self.parts == 2 else "float64")
 
     def as_tensor(self, device: Any = None) -> Form:
-        return self._replace(kind="tensor", device=device or self.device or "cpu")
+        return self._replace(kind="tensor", device=None if str(device) == "cpu" else device)
 
 
 def is_tensor(value: Any) -> bool:
@@ -92,7 +94,13 @@ def form_of(value: Any) -> Form | None:
         if is_sparse(value) or value.is_nested:
             return None
         order = None if value.is_contiguous() else _order(value.stride())
-        return Form("tensor", dtype_name(value), tuple(value.shape), value.device, order)
+        return Form(
+            "tensor",
+            dtype_name(value),
+            tuple(value.shape),
+            None if value.is_cpu else value.device,
+            order,
+        )
     if isinstance(value, np.inexact):
         return Form("scalar", dtype_name(value), ())
     if isinstance(value, float | complex):
@@ -108,12 +116,18 @@ def dense(value: Any) -> Any:
 
 def to_numpy(value: Any) -> NDArray[Any]:
     """The numbers as a dense NumPy array, which may share memory with the value."""
-    value = dense(value)
+    if type(value) is np.ndarray:
+        return value
     if not is_tensor(value):
-        return np.asarray(value)
-    if dtype_name(value) in ("bfloat16", "complex32"):  # NumPy has neither
-        value = value.detach().cfloat() if value.is_complex() else value.detach().float()
-    return np.asarray(value.numpy(force=True))
+        return np.asarray(dense(value))
+    try:
+        array: NDArray[Any] = value.numpy(force=True)
+    except TypeError:  # sparse, or a dtype that NumPy lacks
+        value = value.detach().to_dense()
+        if dtype_name(value) in ("bfloat16", "complex32"):
+            value = value.cfloat() if value.is_complex() else value.float()
+        array = value.numpy(force=True)
+    return array
 
 
 def write(target: Vector, values: NDArray[Any], form: Form) -> None:
@@ -123,7 +137,7 @@ def write(target: Vector, values: NDArray[Any], form: Form) -> None:
 
 def shaped(vector: Vector, form: Form) -> NDArray[Any]:
     """A view of a flat vector as an array of this form's shape."""
-    return (vector.view(np.complex128) if form.parts == 2 else vector).reshape(form.shape)
+    return (vector.view(np.complex128) if form.dtype[0] == "c" else vector).reshape(form.shape)
 
 
 def rounded(vector: Vector, dtype: str) -> Vector:
@@ -148,25 +162,32 @@ def build(values: Any, form: Form, layout: Layout = "own") -> Any:
         return values.item() if hasattr(values, "item") else values
     if form.kind == "scalar":
         return np.dtype(form.dtype).type(values)
-    strides = None if layout == "broadcast" else _strides(form, layout)
+    plain = layout == "broadcast" or (layout == "own" and form.order is None)
+    strides = None if plain else _strides(form, layout)
     if form.kind == "array":
         return _build_array(to_numpy(values), form, strides, layout == "broadcast")
-    import torch
-
+    torch = sys.modules["torch"]
+    if isinstance(values, np.ndarray) and _is_native(form):  # NumPy is quicker on small arrays
+        return torch.from_numpy(_build_array(values, form, strides, layout == "broadcast"))
     source = values if is_tensor(values) else torch.from_numpy(_portable(values))
     dtype = getattr(torch, form.dtype)
     if strides is not None:
-        blank = torch.empty_strided(form.shape, strides, dtype=dtype, device=form.device)
+        blank = torch.empty_strided(form.shape, strides, dtype=dtype, device=form.device or "cpu")
         return blank.copy_(source)
-    copy = source.to(form.device, dtype, copy=True, memory_format=torch.contiguous_format)
+    copy = source.to(form.device or "cpu", dtype, copy=True, memory_format=torch.contiguous_format)
     return copy.as_strided(form.shape, [0] * copy.ndim) if layout == "broadcast" else copy
 
 
 def borrow(values: NDArray[Any], form: Form) -> Any:
-    """A tensor of this form that shares the array's memory where it can."""
-    import torch
+    """A tensor of this form that shares the memory of a view of a flat vector where it can."""
+    torch = sys.modules["torch"]
+    if form.dtype == "float64" and _is_native(form):
+        return torch.from_numpy(values)
+    return torch.from_numpy(_portable(values)).to(form.device or "cpu", getattr(torch, form.dtype))
 
-    return torch.from_numpy(_portable(values)).to(form.device, getattr(torch, form.dtype))
+
+def _is_native(form: Form) -> bool:
+    return form.device is None and form.dtype in ("float64", "float32")
 
 
 def same(value: Any, values: NDArray[Any]) -> bool:
@@ -174,6 +195,8 @@ def same(value: Any, values: NDArray[Any]) -> bool:
     now = to_numpy(value)
     if now.shape != values.shape:
         return False
+    if now.dtype == values.dtype and now.size < 1000 and now.tobytes() == values.tobytes():
+        return True
     return bool((now == values).all()) or np.array_equal(now, values, equal_nan=True)
 
 
@@ -207,9 +230,10 @@ def _order(strides: tuple[int, ...]) -> tuple[int, ...] | None:
     return None if 0 in strides or order == tuple(range(len(strides))) else order
 
 
+@lru_cache(maxsize=256)
 def _strides(form: Form, layout: Layout) -> list[int] | None:
     """Strides in entries, or None for the plain layout."""
-    if (layout == "own" and form.order is None) or math.prod(form.shape) < 2:
+    if math.prod(form.shape) < 2:
         return None
     order, step = form.order or tuple(range(len(form.shape))), 1
     if layout == "strided":

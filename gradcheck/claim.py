@@ -101,6 +101,8 @@ class Disagreement(NamedTuple):
     """About the norm of the error."""
     by_convention: bool = False
     """The claim is no subgradient, but could be what the chain rule makes of several kinks."""
+    rounding: float | None = None
+    """If the formula is right and rounding is to blame, the share of the gradient that is lost."""
 
 
 Ruling = Agreement | Doubt | Disagreement

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,6 +24,20 @@ def wrong_gradient(claim: Claim, slot: Slot, truth: Truth, source: str, forward:
     pattern = explain(g, truth, factors=_factors(claim, slot), rivals=_rivals(claim, slot))
     if pattern.kind in ("mismatch", "zero"):
         pattern = _overwritten_sum(claim, slot, truth, forward) or pattern
+    if pattern.kind == "mismatch" and truth.fits(np.zeros_like(g)):
+        cause = "a term that should not be there or, if it is a surrogate on purpose, use against=Surrogate(...)"
+        pattern = Pattern(
+            "mismatch", "the forward pass is flat here, so the true gradient is zero", cause
+        )
+    truth = replace(
+        truth, values=np.where(np.abs(truth.values) < 1e-3 * truth.tolerance, 0, truth.values)
+    )
+    if claim.u.size == 1:  # show the gradient of the loss itself, which the author can recompute
+        u = claim.u[0]
+        g, truth = (
+            g / u,
+            replace(truth, values=truth.values / u, tolerance=truth.tolerance / abs(u)),
+        )
     return wrong_values(
         slot, g, truth, f"the gradient for `{slot.name}`", ("backward", source), pattern
     )

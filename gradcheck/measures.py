@@ -25,9 +25,15 @@ def heavy(dtype: str) -> float:
     return max(LEAST_FAULT, math.sqrt(EPS[dtype]), 16 * EPS[dtype])
 
 
+def extremes(vector: Vector) -> tuple[float, float]:
+    """The greatest and the least entry, by way of their places, which NumPy finds sooner."""
+    return vector.item(vector.argmax()), vector.item(vector.argmin())
+
+
 def peak(vector: Vector) -> float:
     """The largest magnitude. NaN if there is one."""
-    return float(max(vector.max(), -vector.min()))
+    high, low = extremes(vector)
+    return max(high, -low)
 
 
 def norm(vector: Vector) -> float:
@@ -52,7 +58,7 @@ def finite(vector: Vector) -> bool:
 
 def spread(values: Vector) -> float:
     """The scale on which an input varies."""
-    high, low = float(values.max()), float(values.min())
+    high, low = extremes(values)
     return (high - low) / 4 or abs(high) or 1.0
 
 

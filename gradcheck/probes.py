@@ -23,9 +23,12 @@ class Probes:
 
     def signed(self, count: int, scale: float = 1.0, out: Vector | None = None) -> Vector:
         """Random signs and magnitudes from 0.5 to 1.5, so that no entry goes unseen."""
-        draws = self.rng.uniform(-scale, scale, min(count, _POOL))
-        draws += np.copysign(scale / 2, draws)
-        return draws if out is None and count <= _POOL else _tiled(draws, count, out)
+        draws = self.rng.random(min(count, _POOL))
+        draws -= 0.5
+        draws += np.copysign(0.25, draws)
+        if count <= _POOL:
+            return np.multiply(draws, 2 * scale, out=out)
+        return _tiled(draws * (2 * scale), count, out)
 
     def upstream(self, outputs: list[Slot], dtype: str) -> Vector:
         """An upstream that the dtype holds exactly, as it does the sum of any two entries."""

@@ -10,7 +10,7 @@ import numpy as np
 from gradcheck.arrays import Vector
 from gradcheck.claim import Agreement, Claim, Disagreement, Doubt, Ruling, certain
 from gradcheck.judgement.formula import judge_formula
-from gradcheck.judgement.layouts import constant_upstream, vary
+from gradcheck.judgement.layouts import Variations, constant_upstream, vary
 from gradcheck.judgement.opening import malformed, open_case
 from gradcheck.judgement.outcome import Outcome
 from gradcheck.judgement.precision import judge_precision
@@ -39,7 +39,12 @@ def examine(
     twin = twin_of(own.subject) if twin_of else None
     if twin is not None:
         twin.outputs, twin.infinite = own.subject.outputs, own.subject.infinite
-    varied = vary(own, call, None if surrogate else twin)
+    # Code that writes to its upstream scrambles a stride-0 one, which is no second fault.
+    varied = (
+        Variations()
+        if any(name == "upstream" for name, _ in outcome.rulings)
+        else vary(own, call, None if surrogate else twin)
+    )
     outcome.notes += varied.notes
     case = _Case(own, outcome)
     if twin is not None:

@@ -8,8 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
+
 from gradcheck.claim import Agreement, Claim, Disagreement, Ruling
-from gradcheck.measures import finite, norm, peak
+from gradcheck.measures import finite, norm, peak, room
+from gradcheck.probes import inward
 from gradcheck.subject.base import Slot
 
 
@@ -29,6 +32,15 @@ def livelier(claim: Claim, slot: Slot, gap: float) -> Claim | None:
         if other and finite(other.g[slot.span]) and norm(other.g[slot.span]) > size:
             best, size = other, norm(other.g[slot.span])
     return best
+
+
+def further_in(claim: Claim) -> Claim | None:
+    """The claim with those entries moved inward that almost touch 0 or ±1, if there are any."""
+    distance = room(claim.x)
+    move = np.where(distance < claim.eps**0.55, 0.3 / -np.log(distance), 0)
+    if not move.any() or claim.eps > 1e-4:
+        return None
+    return claim.attempt(x=claim.subject.held(claim.x + inward(claim.x, move)))
 
 
 def flushable(claim: Claim) -> float:

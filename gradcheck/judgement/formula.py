@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, cached_property
 from itertools import islice
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from gradcheck import arrays, diagnosis
 from gradcheck.arrays import LARGEST, REAL
 from gradcheck.claim import Agreement, Claim, Disagreement, Doubt, Ruling, agreement, certain
-from gradcheck.judgement.flushing import unless_flushed
+from gradcheck.judgement.flushing import further_in, unless_flushed
 from gradcheck.measures import WORST_ROUNDING, finite, harmless, norm, peak
 from gradcheck.oracle.differences import Block, growth, measure, sharp
 from gradcheck.oracle.glance import glance
@@ -134,30 +135,37 @@ class _Point:
             return Doubt(f"the smallest move of `{slot.name}` leaves the function's domain", _MOVE)
         size, noise = norm(g), 0.0
         share = max(harmless(claim.dtype), *(self._hidden_rounding(b, size) for b in blocks))
-        gap = max(block.gap for block in blocks)
+        blocks = [self._unless_absorbed(slot, block, share) for block in blocks]
+        gap = max((block.gap for block in blocks if block.wrong(0, 0)), default=0.0)
         # In a large input, one entry can be plainly wrong and barely move the norm.
-        slight = gap > share * peak(g) / 2 and any(block.wrong(0, 0) for block in blocks)
-        if slight or any(block.wrong(share, size) for block in blocks):
+        if gap > share * peak(g) / 2:
             noise = self.around.noise(slot)
-            excused = (
-                noise if self._repeatable(slot, noise) else min(noise, WORST_ROUNDING * size / 4)
-            )
-            truth = lambda: survey(claim, slot, blocks, excused)  # noqa: E731
-            if any(block.wrong(share, size, excused) for block in blocks):
-                return Disagreement(lambda: self._diagnose(slot, truth()), gap)
-            if slight and gap > 4 * noise and any(b.believable for b in blocks):
-                found = truth()
-                if found.wrong(g)[: len(found.values) - len(found.directions)].any():
-                    return Disagreement(lambda: self._diagnose(slot, found), gap)
+            if not self._repeatable(slot, noise):
+                noise = WORST_ROUNDING * size / 4
+            truth = cache(lambda: survey(claim, slot, blocks, noise))
+            if any(block.wrong(share, size, noise) for block in blocks) or (
+                gap > 4 * noise and truth().wrong(g)[: -len(truth().directions) or None].any()
+            ):
+                source = "finite differences"
+                return Disagreement(
+                    lambda: diagnosis.wrong_gradient(claim, slot, truth(), source, claim), gap
+                )
         tolerance = max(block.tolerance(noise) for block in blocks) + 3 * share * size
         ruling = agreement(claim, slot.name, tolerance, size, _SHARPEN)
         if isinstance(ruling, Agreement) and ruling.resolution and noise > 10 * share * size:
-            note = f"the backward's own rounding is {noise / size:.0e} of the gradient for `{slot.name}`"
+            note = f"the backward rounds away {noise / size:.0e} of the gradient for `{slot.name}`"
             return ruling._replace(note=note)
         return ruling
 
-    def _diagnose(self, slot: Slot, truth: diagnosis.Truth) -> diagnosis.Finding:
-        return diagnosis.wrong_gradient(self.claim, slot, truth, "finite differences", self.claim)
+    def _unless_absorbed(self, slot: Slot, block: Block, share: float) -> Block:
+        """A step of 1e-20 is lost in log(1 - p), so such a gap must also show further in."""
+        claim = self.claim
+        faint = block.gap * block.slopes[0].step <= 1e4 * claim.eps * peak(claim.u)
+        if faint and block.wrong(share, norm(claim.g[slot.span])):
+            inner = further_in(claim)
+            if inner and isinstance(_Point(inner).judge(slot), Agreement):
+                return replace(block, believable=False)
+        return block
 
     def _repeatable(self, slot: Slot, noise: float = np.inf) -> bool:
         """False if the backward's noise is large because it draws random numbers of its own."""

@@ -48,13 +48,15 @@ def constant_upstream(claim: Claim, u: Vector) -> Vector:
 
 def vary(claim: Claim, call: Call, twin: Subject | None) -> Variations:
     """`call` is the claim's own, and must be the subject's latest."""
-    slots = [slot for slot in claim.subject.slots if finite(claim.g[slot.span])]
+    claim.subject.isolation.fill(False)
     try:
-        if _relation_holds(claim, call, slots):
+        if _relation_holds(claim, call):
             return Variations()
     except Exception:  # which variation it refuses is found out below
         pass
-    return _one_by_one(claim, slots, twin)
+    finally:
+        claim.subject.isolation.fill(True)
+    return _one_by_one(claim, [s for s in claim.subject.slots if finite(claim.g[s.span])], twin)
 
 
 def _factor(claim: Claim) -> float:
@@ -62,20 +64,25 @@ def _factor(claim: Claim) -> float:
     return 2.0 if claim.dtype == "float16" else 64.0
 
 
-def _relation_holds(claim: Claim, call: Call, slots: list[Slot]) -> bool:
-    factor, u, expected = -_factor(claim), claim.u, claim.g
-    if u.size > 1:
-        expected = call.backward(u, "broadcast")
+def _relation_holds(claim: Claim, call: Call) -> bool:
+    factor, slots = -_factor(claim), claim.subject.slots
+    if claim.u.size > 1:
+        expected = call.backward(claim.u, "broadcast")
         expected += claim.g
-        u = u + constant_upstream(claim, u)
+        u = constant_upstream(claim, claim.u)
+        u += claim.u
+    else:
+        expected, u = claim.g.copy(), claim.u.copy()
+    u *= factor
     varied = claim.subject.call(claim.x, "strided")
-    residual = varied.backward(factor * u, "strided")
-    residual /= factor
+    residual = varied.backward(u, "strided")
+    expected *= factor
     residual -= expected
-    share = harmless(claim.dtype) if claim.eps > 1e-10 else 1e-9
     varied.y -= claim.y
+    share = harmless(claim.dtype) if claim.eps > 1e-10 else 1e-9
     return norm(varied.y) <= share * norm(claim.y) and all(
-        norm(residual[s.span]) <= share * (norm(expected[s.span]) + norm(claim.g[s.span]))
+        (gap := norm(residual[s.span])) <= share * norm(expected[s.span])
+        or gap <= -factor * share * norm(claim.g[s.span])
         for s in slots
     )
 

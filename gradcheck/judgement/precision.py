@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from gradcheck import diagnosis
-from gradcheck.arrays import LARGEST, REAL, SMALLEST
+from gradcheck.arrays import LARGEST, REAL, SMALLEST, Vector
 from gradcheck.claim import Agreement, Claim, Disagreement, Doubt, Ruling, certain
 from gradcheck.judgement.flushing import flushable, livelier
 from gradcheck.measures import WORST_ROUNDING, finite, heavy, norm, peak
@@ -34,7 +34,8 @@ def judge_precision(
     if gap <= allowed:
         return fine
     allowed += forward_rounding(own, wide) * size
-    allowed += (own.dust() + own.eps * SMALLEST[own.dtype]) * slot.form.length**0.5
+    dust = own.dust() * min(max(1, peak(own.x)), max(1, 1e-4 / own.eps))
+    allowed += (dust + own.eps * SMALLEST[own.dtype]) * slot.form.length**0.5
     if gap <= allowed:
         return fine
     # An error is honest if rounding the input could cause as much, or if it is a rare flip.
@@ -51,7 +52,23 @@ def judge_precision(
     lively = livelier(wide, slot, gap)
     if lively and gap <= flushable(own) * norm(lively.g[span]):
         return fine
-    return Disagreement(lambda: too_much_rounding(own, wide, slot, "float64"), gap)
+    # Textbook formulas such as 1 - tanh(x)**2 lose a few digits in an entry or two.
+    error = own.g[span] - wide.g[span]
+    ordinary = (3 * heavy(own.dtype) if gap > 3 * peak(error) else 0.02) * size
+    if gap <= min(ordinary, WORST_ROUNDING * size) and not _systematic(own, wide, slot, error):
+        return fine
+    share = gap / size if size else np.inf
+    return Disagreement(lambda: too_much_rounding(own, wide, slot, "float64"), gap, rounding=share)
+
+
+def _systematic(own: Claim, wide: Claim, slot: Slot, error: Vector) -> bool:
+    """Whether the error stays as it is when the input moves by far more than its rounding."""
+    unit = error / norm(error) ** 2
+    gaps = (
+        (own.subject.gradient(x, own.u) - wide.subject.gradient(x, own.u))[slot.span]
+        for x in islice(own.nearby(0.01), 6)
+    )
+    return all(0.6 < gap @ unit < 1.6 for gap in gaps)
 
 
 def forward_rounding(own: Claim, wide: Claim) -> float:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from gradcheck.claim import Agreement, Claim, Disagreement, Doubt, Ruling
-from gradcheck.judgement.flushing import unless_flushed
+from gradcheck.judgement.flushing import further_in, unless_flushed
 from gradcheck.judgement.formula import judge_formula, judge_non_finite
 from gradcheck.judgement.matching import Match
 from gradcheck.measures import finite, harmless, norm
@@ -85,6 +85,17 @@ class Twin:
             direct = judge_formula(claim, [slot])[slot.name]
             sharper = isinstance(direct, Agreement) and isinstance(ruling, Doubt)
             return direct if sharper or isinstance(direct, Disagreement) else ruling
+        resolution = of_twin.resolution if isinstance(of_twin, Agreement) else None
+        confirmed = self.surrogate or (resolution is not None and resolution < 1e-3)
+        inner = None if confirmed else further_in(claim)
+        if inner and isinstance(self._judge_elsewhere(inner, slot), Agreement):
+            reason = (
+                f"the gradient for `{slot.name}` differs from the twin's only this near the edge of"
+                " the domain, where differences cannot tell which is right"
+            )
+            return Doubt(
+                reason, "see whether either side clamps its input, as binary_cross_entropy does"
+            )
         flushed = unless_flushed(claim, slot, ruling, self._judge_elsewhere)
         is_dust = ruling.gap <= claim.dust() and claim.eps < 1e-10 and not self.surrogate
         return flushed or (None if is_dust else ruling)

@@ -12,7 +12,7 @@ import numpy as np
 
 from gradcheck.arrays import EPS, Vector
 from gradcheck.claim import Claim
-from gradcheck.measures import LEAST_FAULT, norm
+from gradcheck.measures import LEAST_FAULT, extremes, norm
 from gradcheck.subject.base import Slot
 
 # For each dtype: the worst relative tolerance that is accepted, the number of directions, and by
@@ -24,12 +24,15 @@ def glance(claim: Claim, slots: list[Slot]) -> dict[str, float]:
     """The resolution of each of these gradients that agrees closely."""
     if claim.dtype not in _RULES:
         return {}
+    claim.subject.isolation.fill(False)
     found, outputs = _attempt(claim, slots, claim.dtype, 1.0)
-    if outputs is None:
-        return found
-    if claim.dtype == "float64" and outputs.size > 1 and _hides_float32(outputs, claim.y):
-        return _attempt(claim, slots, "float32", 1.0)[0]
-    return _attempt(claim, slots, claim.dtype, 1 / 32)[0]  # the step may have crossed a kink
+    if outputs is not None:
+        if claim.dtype == "float64" and outputs.size > 1 and _hides_float32(outputs, claim.y):
+            found, _ = _attempt(claim, slots, "float32", 1.0)
+        else:  # the step may have crossed a kink
+            found, _ = _attempt(claim, slots, claim.dtype, 1 / 32)
+    claim.subject.isolation.fill(True)
+    return found
 
 
 def _attempt(
@@ -41,13 +44,9 @@ def _attempt(
     noise, parts = norm(claim.y), []
     for slot in slots:
         values, size = x[slot.span], norm(g[slot.span])
-        high, low = float(values.max()), float(values.min())
-        scale = (
-            max((high - low) / 4, high / 8, -low / 8)
-            if high - low < 1e-3 * abs(high)
-            else (high - low) / 4
-        )
-        if 0 < size * (scale or 1) < math.inf:
+        high, low = extremes(values)
+        scale = (high - low) / 4 if high - low > 1e-3 * abs(high) else abs(high) / 8
+        if 1e-280 < size * (scale or 1) < 1e280:
             parts.append((slot, size, scale or 1.0))
             noise += size * max(high, -low) / 2
     if not parts:
@@ -76,8 +75,8 @@ def _attempt(
                 if abs(slope) > 0.2 * step * size:
                     break
             claimed += slope
-        ahead = claim.subject.forward(x + move)
-        behind = claim.subject.forward(np.subtract(x, move, out=move))
+        ahead = claim.subject.forward(x + move, spare=True)
+        behind = claim.subject.forward(np.subtract(x, move, out=move), spare=True)
         behind -= ahead
         if not abs(float(claim.u.dot(behind)) / 2 + claimed) <= tolerance:
             return {}, ahead

@@ -98,7 +98,7 @@ class Line:
     def _change(self, values: Vector) -> Vector:
         x = self.claim.x.copy()
         x[self._at] = arrays.rounded(values, self.slot.form.dtype)
-        return self.claim.subject.forward(x) - self.claim.y
+        return self.claim.subject.forward(x, spare=True) - self.claim.y
 
     def _measure(self, step: float) -> Rung | None:
         taken, u = self._taken(step), self.claim.u

@@ -31,7 +31,7 @@ class Target(NamedTuple):
 
     dtype: str
     tensors: bool
-    device: Any = "cpu"
+    device: Any = None
 
     @classmethod
     def of(cls, dtype: Any, tensors: bool = False) -> Target:

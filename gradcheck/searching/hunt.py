@@ -14,6 +14,7 @@ from gradcheck.checking import run_check
 from gradcheck.claim import Disagreement, Doubt, certain
 from gradcheck.judgement.outcome import Outcome
 from gradcheck.judgement.twin import RAISED_BY_TWIN
+from gradcheck.measures import WORST_ROUNDING
 from gradcheck.probes import Probes
 from gradcheck.report import Finding, Report, deliver, listed
 from gradcheck.searching.drawing import Example, Target, draw_examples
@@ -131,7 +132,9 @@ class _Hunt:
     def _still_fails(self, example: Example, first: Outcome, seed: int) -> bool:
         """In the same way as at first, and under other probes too."""
         wanted = _nature(first)
-        return all(_nature(self._check(example, s, False)[0]) & wanted for s in (seed, seed + 1))
+        return bool(wanted) and all(
+            _nature(self._check(example, s, False)[0]) & wanted for s in (seed, seed + 1)
+        )
 
     def _failure(self, example: Example, seed: int, count: int) -> Report:
         self._chosen = []
@@ -175,7 +178,9 @@ class _Hunt:
 def _nature(outcome: Outcome) -> set[tuple[str, bool, bool]]:
     """Which inputs are wrong and roughly how, without the cost of a diagnosis."""
     faults = [(name, r) for name, r in outcome.rulings if isinstance(r, Disagreement)]
-    return {(name, fault.gap == float("inf"), fault.by_convention) for name, fault in faults}
+    # Among values as large as 1e3, some draw makes any float32 formula lose a few digits.
+    clear = [(name, f) for name, f in faults if f.rounding is None or f.rounding > WORST_ROUNDING]
+    return {(name, fault.gap == float("inf"), fault.by_convention) for name, fault in clear}
 
 
 def _passed_through_subject(error: Exception) -> bool:

@@ -42,7 +42,7 @@ def _leaf(value: Any) -> Any:
     if form.kind == "array":
         plain = form.dtype in ("float64", "int64", "complex128")
         return _Code(f"np.array({numbers!r}{f', dtype={form.dtype!r}' * (not plain)})")
-    device = "" if form.device.type == "cpu" else f", device={str(form.device)!r}"
+    device = "" if form.device is None else f", device={str(form.device)!r}"
     return _Code(f"torch.tensor({numbers!r}, dtype=torch.{form.dtype}{device})")
 
 

@@ -50,12 +50,15 @@ class Arguments:
     def __init__(self, inputs: Any, function: Callable[..., Any]) -> None:
         self.by_name = isinstance(inputs, Mapping)
         if self.by_name:
-            self.names, self.values = list(inputs), list(inputs.values())
+            declared = {name: i for i, name in enumerate(_declared(function))}
+            self.names = sorted(inputs, key=lambda name: declared.get(name, len(declared)))
+            self.values = [inputs[name] for name in self.names]
             if not all(isinstance(name, str) for name in self.names):
                 raise WrongType(f"inputs: the keys must be names, not {self.names}")
         elif isinstance(inputs, tuple | list) or arrays.form_of(inputs):
             self.values = list(inputs) if isinstance(inputs, tuple | list) else [inputs]
-            self.names = _names(function, len(self.values))
+            self.names = _declared(function)[: len(self.values)]
+            self.names += [f"inputs.{i}" for i in range(len(self.names), len(self.values))]
         else:
             raise WrongType(
                 f"inputs: expected a tuple or a dict by name, got {type(inputs).__name__}."
@@ -67,6 +70,7 @@ class Arguments:
             for pair in trees.leaves(value, name)
         ]
         self.n_inputs = len(self.leaves)
+        self._flat = [known.name for known in self.leaves] == self.names
 
     def add_parameters(self, parameters: Iterable[tuple[str, Any]]) -> None:
         taken = {known.name for known in self.leaves}
@@ -76,7 +80,11 @@ class Arguments:
         """Call the function with these values in place of the input leaves."""
         __tracebackhide__ = True
         stream = iter(values)
-        inputs = [trees.rebuild(value, stream) for value in self.values]
+        inputs = (
+            values[: self.n_inputs]
+            if self._flat
+            else [trees.rebuild(v, stream) for v in self.values]
+        )
         if not self.by_name:
             try:
                 return function(*first, *inputs)
@@ -93,7 +101,7 @@ class Arguments:
     def choose(self, wrt: Wrt) -> list[int]:
         """The leaves that `wrt` names, in its order."""
         chosen: list[int] = []
-        for entry in [wrt] if isinstance(wrt, int | str) else wrt or ():
+        for entry in wrt if isinstance(wrt, Iterable) and not isinstance(wrt, str) else [wrt]:
             name = self._name(entry)
             found = [i for i, known in enumerate(self.leaves) if trees.within(known.name, name)]
             if not found:
@@ -143,13 +151,12 @@ def name_of(function: Any) -> str:
     return "function" if name == "<lambda>" else str(name)
 
 
-def _names(function: Callable[..., Any], count: int) -> list[str]:
-    """The function's own names for its positional inputs, else "inputs.0", "inputs.1" and so on."""
-    parameters: Iterable[inspect.Parameter] = ()
-    if not inspect.isbuiltin(function):
-        try:
-            parameters = inspect.signature(function).parameters.values()
-        except (TypeError, ValueError):
-            parameters = ()
-    names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD][:count]
-    return names + [f"inputs.{i}" for i in range(len(names), count)]
+def _declared(function: Callable[..., Any]) -> list[str]:
+    """The function's own names for its positional inputs."""
+    if inspect.isbuiltin(function):
+        return []
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return []
+    return [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]

@@ -8,6 +8,7 @@ import inspect
 import re
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
+from functools import cached_property
 from typing import Any, Self
 
 import torch
@@ -44,6 +45,7 @@ class TorchSubject(Subject):
     takes_parameters = False
     """Whether the function takes the parameters after the inputs, as a twin may."""
     _met = False
+    _in_place = True
 
     @classmethod
     def bind(
@@ -127,33 +129,45 @@ class TorchSubject(Subject):
         other.device = device
         return other
 
+    @cached_property
+    def _parameters(self) -> set[int]:
+        return {i for i, leaf in enumerate(self.leaves) if type(leaf.value) is nn.Parameter}
+
     def _skipped(self, output: Any) -> str:
         if self.pulled or getattr(output, "requires_grad", False):
             return ""
         return "an output that is detached or marked non-differentiable"
 
-    def _run(self, x: Vector, layout: Layout) -> Run:
+    def _run(self, x: Vector, layout: Layout, spare: bool) -> Run:
         __tracebackhide__ = True
-        torch.set_grad_enabled(True)
+        torch._C._set_grad_enabled(True)
         torch.set_default_dtype(torch.float64 if self.promoted else self.isolation.default_dtype)
         sources, given = [], {}
-        for slot in self.slots:
-            values = arrays.shaped(x[slot.span], slot.form)
-            if isinstance(self.leaves[slot.position].value, nn.Parameter):
-                source = given[slot.position] = nn.Parameter(arrays.build(values, slot.form))
-            else:  # not a leaf, so that the subject may work in place
-                source = arrays.borrow(values, slot.form).requires_grad_()
-                given[slot.position] = arrays.build(source, slot.form, layout)
+        for _, form, span, position in self.slots:
+            values = arrays.shaped(x[span], form)
+            as_it_is = spare and layout == "own" and not form.order and not self._in_place
+            if position in self._parameters:
+                data = arrays.borrow(values, form) if as_it_is else arrays.build(values, form)
+                source = given[position] = nn.Parameter(data)
+            else:
+                source = arrays.borrow(values, form).requires_grad_()
+                # A copy is not a leaf, so the subject may work on it in place.
+                given[position] = source if as_it_is else arrays.build(source, form, layout)
             sources.append(source)
-        versions = {i: tensor._version for i, tensor in given.items()}
+        versions = [tensor._version for tensor in given.values()]
         passed = self._values(given, layout)
         loans = self.isolation.loans
         if loans or not self._met:
             loans.lend({key: passed[i] for key, i in self.aliases.items()}, self._convert)
         with nullcontext() if self._met else loans.discovering():
+            result = self._evaluate(passed)
+        if not self._met:
             self._met = True
-            outputs = trees.leaves(_plain(self._evaluate(passed)), "output")
-        outputs = [(name, arrays.dense(value)) for name, value in outputs]
+            self._in_place = versions != [tensor._version for tensor in given.values()]
+        if type(result) is torch.Tensor and result.layout is torch.strided:
+            outputs: list[tuple[str, Any]] = [("output", result)]
+        else:
+            outputs = [(n, arrays.dense(v)) for n, v in trees.leaves(_plain(result), "output")]
         if self.pulled:
             pairs = zip(self.pulled, passed[-len(self.pulled) :], strict=True)
             first = pull(_floats(outputs), dict(pairs), sources[: -len(self.pulled)], again=True)
@@ -161,19 +175,19 @@ class TorchSubject(Subject):
                 (f"gradient of {slot.name}", torch.zeros_like(source) if g is None else g)
                 for slot, source, g in zip(self.slots, sources, first, strict=False)
             ]
-        floats = _floats(outputs)
 
         def backward(upstream: dict[int, Any]) -> list[Any]:
             __tracebackhide__ = True
             try:
-                return pull(floats, upstream, sources)
+                return pull(_floats(outputs), upstream, sources)
             except RuntimeError as error:
                 _blame_shape(error, self.slots)
                 raise
 
         def overwritten(slot: Slot, values: NDArray[Any]) -> bool:
             tensor = given[slot.position]
-            return tensor._version == versions[slot.position] and not arrays.same(tensor, values)
+            seen = tensor._version != versions[self.slots.index(slot)]
+            return not seen and not arrays.same(tensor, values)
 
         return Run(outputs, backward, overwritten, repeatable=True)
 
@@ -264,8 +278,6 @@ def _as_tensor(leaf: Leaf, device: Any = None) -> Leaf:
 
 def _plain(output: Any) -> Any:
     """Dataclasses and torch's named results as dicts."""
-    if isinstance(output, torch.Tensor):
-        return output
     if dataclasses.is_dataclass(output) and not isinstance(output, dict):
         return vars(output)
     return tuple(output) if hasattr(output, "n_sequence_fields") else output

@@ -91,7 +91,8 @@ class Subject(ABC):
         self._select(chosen)
 
     @abstractmethod
-    def _run(self, x: Vector, layout: Layout) -> Run: ...
+    def _run(self, x: Vector, layout: Layout, spare: bool) -> Run:
+        """If `x` is `spare`, the subject may be given its very memory."""
 
     def forgets(self, slot: Slot) -> bool:
         """Whether None for this input means that no gradient was written, and not that it is zero."""
@@ -105,10 +106,10 @@ class Subject(ABC):
         __tracebackhide__ = True
         return Call(self, x, layout or self.layout)
 
-    def forward(self, x: Vector) -> Vector:
-        """The output at a point that we chose. NaN where the subject refuses it."""
+    def forward(self, x: Vector, spare: bool = False) -> Vector:
+        """The output at a point that we chose, which may be spoilt if `spare`. NaN if refused."""
         try:
-            return self.call(x).y
+            return Call(self, x, self.layout, spare).y
         except Exception:
             return np.full(length(self.outputs), np.nan)
 
@@ -178,6 +179,8 @@ class Subject(ABC):
 
     def _values(self, given: dict[int, Any], layout: Layout) -> list[Any]:
         """A value for each leaf: the given ones, and a private copy of each other input."""
+        if len(given) == len(self.leaves):
+            return list(given.values())
         return [
             given[i] if i in given else _private(value, form, layout)
             for i, (_, value, form) in enumerate(self.leaves)
@@ -200,17 +203,16 @@ def _private(value: Any, form: Form | None, layout: Layout) -> Any:
 class Call:
     """One forward pass, and backward passes through it. Valid until the subject's next call."""
 
-    def __init__(self, subject: Subject, x: Vector, layout: Layout) -> None:
+    def __init__(self, subject: Subject, x: Vector, layout: Layout, spare: bool = False) -> None:
         __tracebackhide__ = True
         if subject._fixed:
             x = x.copy()
             x[subject._fixed[0]] = subject._fixed[1]
         self.subject, self._x, self._layout = subject, x, layout
-        self._start()
+        self._start(spare)
         floats: list[tuple[str, Form, Any]] = []
         for name, value in self._run.outputs:
-            value = arrays.dense(value)
-            form = arrays.form_of(value)
+            form = arrays.form_of(value) or arrays.form_of(value := arrays.dense(value))
             if form and form.dtype in arrays.REAL:
                 floats.append((name, form, value))
             elif not subject.outputs:
@@ -231,8 +233,9 @@ class Call:
             if slot.position >= len(floats):
                 raise Malformed(slot.name, "forward", f"there is no `{slot.name}`")
             _, form, value = floats[slot.position]
-            if form.length != slot.form.length or (
-                form.shape != slot.form.shape and form.length > 1
+            if form != slot.form and (
+                form.length != slot.form.length
+                or (form.shape != slot.form.shape and form.length > 1)
             ):
                 summary = (
                     f"`{slot.name}` has shape {slot.form.shape}, where the oracle's is {form.shape}"
@@ -263,7 +266,8 @@ class Call:
             plain = form._replace(order=None) if form.order else form
             self._upstream[slot.position] = values, arrays.build(values, plain, layout)
         gradients = self._run.backward({i: built for i, (_, built) in self._upstream.items()})
-        g, self.missing = np.empty(self._x.size), []
+        g = np.empty(self._x.size)
+        self.missing: list[Slot] = []
         self.malformed: list[Malformed] = []
         for slot, gradient in zip(subject.slots, gradients, strict=True):
             if gradient is None:
@@ -289,11 +293,11 @@ class Call:
         intact = all(arrays.same(built, values) for values, built in self._upstream.values())
         return names if intact else [*names, "upstream"]
 
-    def _start(self) -> None:
+    def _start(self, spare: bool = False) -> None:
         __tracebackhide__ = True
         self.subject.calls["forward"] += 1
         self.subject.isolation.replay()
-        self._run, self.spent = self.subject._run(self._x, self._layout), False
+        self._run, self.spent = self.subject._run(self._x, self._layout, spare), False
 
 
 def _numbers(gradient: Any, slot: Slot) -> NDArray[Any]:

@@ -34,6 +34,8 @@ def validate(subject: Any, against: Any, seed: Any) -> int:
                 f" Manual, got {type(subject).__name__}. For a layer object, use"
                 " Manual.from_object(layer)."
             )
+        if isinstance(subject, type) and not hasattr(subject, "setup_context"):
+            raise TypeError(f"subject: got the class {subject.__name__}; pass an instance of it")
         if "torch" not in sys.modules:
             raise TypeError(
                 "subject: a plain function is differentiated by torch, which is not imported."

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.graph import _engine_run_backward
 
 
 def pull(
@@ -19,8 +20,10 @@ def pull(
     if not live:
         return gradients
     try:
-        gradients[:] = torch.autograd.grad(
-            roots, sources, seeds, retain_graph=True, create_graph=again, allow_unused=True
+        # This is torch.autograd.grad(..., retain_graph=True, allow_unused=True) less its checks
+        # of the seeds, which take longer than a small backward pass and import sympy.
+        gradients[:] = _engine_run_backward(
+            tuple(roots), tuple(seeds), True, again, tuple(sources), True, accumulate_grad=False
         )
     except RuntimeError as error:
         if "use_reentrant" not in str(error):

@@ -49,6 +49,11 @@ class Isolation(ExitStack):
             for generator in self._generators():
                 generator.manual_seed(self.seed)
 
+    def fill(self, on: bool) -> None:
+        """The filling is a pass over each new tensor, so calls that only confirm go without."""
+        if self._torch and self._fill_memory:
+            self._torch._C._set_deterministic_algorithms(on, warn_only=on)
+
     def _generators(self) -> tuple[Any, ...]:
         return (self._torch.default_generator, *self._torch.cuda.default_generators)
 
@@ -71,9 +76,10 @@ class Isolation(ExitStack):
         self.callback(torch.set_default_dtype, self.default_dtype)
         if torch.is_anomaly_enabled():  # it would raise on the NaN that we want to report
             self.enter_context(torch.autograd.set_detect_anomaly(False))
-        if self._fill_memory and not torch.get_deterministic_debug_mode():
+        self._fill_memory &= not torch.get_deterministic_debug_mode()
+        if self._fill_memory:
             warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
             self.callback(torch._C._set_deterministic_algorithms, False, warn_only=warn_only)
-            torch.set_deterministic_debug_mode("warn")
+            self.fill(True)
         self.loans = Loans()
         self.callback(self.loans.give_back)

@@ -56,7 +56,9 @@ class Manual:
         `from_grad(gradient, hessian)` checks a Hessian.
         """
         _require_callables(f=f, grad=grad)
-        return cls(f, grad)._with(lambda apply: (apply(f), lambda u: chained(u, apply(grad))))
+        return cls(f, grad)._with(
+            lambda apply: (apply(f), lambda u: chained(u, apply(grad), apply(_any_scalar)))
+        )
 
     @classmethod
     def from_value_and_grad(cls, fn: Function) -> Manual:
@@ -126,7 +128,7 @@ class ManualSubject(Subject):
     def forgets(self, slot: Slot) -> bool:
         return self.named is None
 
-    def _run(self, x: Vector, layout: Layout) -> Run:
+    def _run(self, x: Vector, layout: Layout, spare: bool) -> Run:
         __tracebackhide__ = True
         n_inputs = self.arguments.n_inputs
         given = {
@@ -181,6 +183,11 @@ def _soil_free_memory(inputs: dict[int, Any]) -> None:
             blocks = [np.empty(value.shape, value.dtype) for _ in range(2)]
             for block in blocks:
                 block.fill(np.nan)
+
+
+def _any_scalar(*args: Any, **kwargs: Any) -> bool:
+    forms = (arrays.form_of(value) for _, value in trees.leaves([*args, kwargs], ""))
+    return any(form is not None and not form.shape for form in forms)
 
 
 def _pair(result: Any, constructor: str, expected: str) -> tuple[Any, Any]:

@@ -75,8 +75,11 @@ def read_gradients(
     return next(filter(fits, trusted), readings[0])
 
 
-def chained(u: Any, derivatives: Any) -> Any:
-    """Each derivative, with the output's axes summed against the upstream."""
+def chained(u: Any, derivatives: Any, scalars: bool = False) -> Any:
+    """Each derivative, with the output's axes summed against the upstream.
+
+    `scalars` says that some input is a scalar, whose derivative has the shape of the output.
+    """
     if trees.children(u) is not None:
         raise WrongValue(
             "the function must return one value. For several, use Manual(forward, backward)"
@@ -93,7 +96,9 @@ def chained(u: Any, derivatives: Any) -> Any:
         values = arrays.to_numpy(derivative)
         if weights.size == 1 and (weights.ndim != 1 or values.shape[:1] != (1,) or values.ndim < 2):
             return values * np.float64(weights.item())
-        if values.shape[: weights.ndim] != weights.shape:
+        if values.shape[: weights.ndim] != weights.shape or (
+            values.shape == weights.shape and not scalars
+        ):
             raise WrongValue(
                 f"the function returned shape {weights.shape}, so its derivative must be a Jacobian"
                 f" whose shape starts with that, not {values.shape}. Return a scalar or, for an"

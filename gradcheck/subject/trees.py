@@ -11,7 +11,7 @@ def children(tree: Any) -> list[tuple[Any, Any]] | None:
     """The keys and members of a container, or None for a leaf such as an array or a shape."""
     if isinstance(tree, dict):
         return list(tree.items())
-    if isinstance(tree, tuple | list) and not all(isinstance(v, int | str) for v in tree):
+    if isinstance(tree, (tuple, list)) and not all(isinstance(v, int | str) for v in tree):
         return list(zip(getattr(tree, "_fields", range(len(tree))), tree, strict=True))
     return None
 
