@@ -1,6 +1,7 @@
 """The command line. An option that is left out is None, and `recipes` supplies its value."""
 
 import math
+import re
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from collections.abc import Callable
 from pathlib import Path
@@ -23,6 +24,8 @@ def build_parser() -> ArgumentParser:
     for define in (_train, _evaluate, _predict, _explain, _boundary, _reproduce):
         about = define.__doc__
         command = commands.add_parser(define.__name__[1:], help=about, description=about)
+        # Otherwise a row of numbers such as -1.5,2 is taken for an option.
+        command._negative_number_matcher = re.compile(r"-\.?\d")
         define(command)
         command.add_argument("--json", action="store_true", help="print the result as JSON")
     return parser
@@ -138,7 +141,7 @@ def _layout(parser: ArgumentParser) -> None:
     add("--header", **_SWITCH, help="whether a row names the columns")
     add("--delimiter", metavar="CHARACTER", type=_delimiter, help="such as ';' or tab")
     add("--decimal", metavar="MARK", choices=[".", ","], help="the decimal point or comma")
-    add("--encoding", default="utf-8", help="such as cp1252 or utf-16 (default: utf-8)")
+    add("--encoding", default="utf-8", help="such as cp1252 or gbk (default: utf-8)")
 
 
 def _checked(parse: Callable[[str], Any], valid: Callable[[Any], bool], wanted: str) -> Any:

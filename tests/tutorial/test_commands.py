@@ -193,3 +193,23 @@ def test_quick_commands_load_no_heavy_library(perceptron, arguments, heavy):
     loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "tutorial.cli" in loaded
     assert not heavy & loaded
+
+
+def test_a_typed_row_may_begin_with_a_minus(perceptron):
+    perceptron("train", "separable", "-o", "m")
+    assert perceptron("predict", "m", "-1.5,2").out == perceptron("predict", "m", " -1.5,2").out
+
+
+def test_a_file_given_as_a_text_is_pointed_out(perceptron):
+    perceptron("train", "sample", "-o", "m")
+    Path("reviews.txt").write_text("A wonderful story")
+    assert "use --file" in perceptron("predict", "m", "reviews.txt").err
+    assert "use --file" not in perceptron("predict", "m", "A wonderful story. " * 50).err
+
+
+def test_leaving_neutral_out_keeps_the_synonyms_of_the_other_labels(perceptron):
+    rows = "negative\tso dull\nneutral\ta film\npositive\tso fine\n" * 3
+    Path("three.tsv").write_text("label\ttext\n" + rows)
+    Path("two.tsv").write_text("0\tso dull\n1\tso fine\n")
+    perceptron("train", "three.tsv", "-o", "m", "--classes", "negative", "positive")
+    assert perceptron.json("evaluate", "m", "two.tsv")["confusion_matrix"] == [[1, 0], [0, 1]]

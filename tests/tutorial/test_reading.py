@@ -1,7 +1,9 @@
+import bz2
 import csv
 import gzip
 import io
 import json
+import lzma
 import tarfile
 from pathlib import Path
 
@@ -59,6 +61,7 @@ FORMS = {
     "unescaped quotes": RAW,
     "label last, padded": "".join(f"{t}  \t {y} \n" for y, t in zip(Y, TEXTS, strict=True)),
     "gzip": gzip.compress(RAW.encode()),
+    "Unicode text from a spreadsheet": RAW.encode("utf-16"),
     "BOM and CRLF": "\ufeff" + RAW.replace("\n", "\r\n"),
     "CR": RAW.replace("\n", "\r"),
     "no last newline": RAW[:-1],
@@ -94,7 +97,7 @@ def test_every_form_gives_the_clean_rows(form):
     assert (rows.inputs.tolist(), rows.y.tolist()) == (TEXTS, Y)
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "latin-1"])
 def test_another_encoding_is_refused_until_it_is_named(encoding):
     with pytest.raises(ValueError, match=r"line [12]: .*--encoding"):
         read(RAW.encode(encoding))
@@ -167,6 +170,9 @@ def test_what_a_csv_writer_saves_is_read_back(texts, delimiter, label_first):
         ("\n \n", "is empty"),
         (gzip.compress(RAW.encode())[:-9], "damaged or cut short"),
         (FORMS["parquet"][:-20], "not a Parquet file"),
+        (bz2.compress(RAW.encode()), "compressed with bzip2"),
+        (lzma.compress(RAW.encode()), "compressed with xz"),
+        ("".join(f"{i % 5 + 1}\t{t}\n" for i, t in enumerate(TEXTS)), "--classes 1,2 4,5"),
         (b"PK\x03\x04workbook", "save it as CSV"),
         ("a,b,kind\n1,2,x\n3,n/a,y\n5,6,x\n7,8,y\n", 'line 3: b holds "n/a"'),
         ("a,b,kind\ncm,kg,\n1,2,x\n3,4,y\n5,6,x\n7,8,y\n", "line 2: the label is missing"),

@@ -1,3 +1,4 @@
+import os
 from argparse import Namespace
 
 from tutorial.commands.reading import read_for
@@ -24,5 +25,7 @@ def run(arguments: Namespace) -> None:
         for label, score, probability in map(dict.values, predictions):
             chance = "" if probability is None else f"\t{probability:.4f}"
             print(f"{cells[label]}\t{score:.4f}{chance}")
+    if arguments.texts and os.path.isfile(arguments.texts[0]):
+        note(f"warning: that scored the name {arguments.texts[0]}; to read the file, use --file.")
     if model.text and (blank := count_blank(features)):
         note(f"warning: no known word in {blank:,} of {len(inputs):,} texts: all-zero features.")

@@ -24,7 +24,10 @@ class Classes:
 
     def synonyms(self) -> dict[str, int]:
         """`of_label`, and where that is the like of 0/1 or neg/pos, the others of that kind."""
-        plain = all(POLARITY.get(key) == value for key, value in self.of_label.items())
+        plain = all(
+            POLARITY.get(key) == value or (value == LEFT_OUT and key == "neutral")
+            for key, value in self.of_label.items()
+        )
         return POLARITY if plain else self.of_label
 
 
@@ -59,10 +62,11 @@ class Labels:
                 "training needs two."
             )
         else:
+            ratings = " (such as --classes 1,2 4,5)" * (self.counts.keys() == set("12345"))
             raise self.table.error(
                 self.keys.index(self.counts.most_common()[2][0]),
                 f"{self.column.title} has {len(self.counts):,} classes, {self._listed()}. Correct "
-                "the labels, choose two with --classes, or name another --label-column.",
+                f"the labels, choose two with --classes{ratings}, or name another --label-column.",
             )
         of_label = dict.fromkeys(self.counts, LEFT_OUT)
         of_label |= dict.fromkeys(negative, 0) | dict.fromkeys(positive, 1)

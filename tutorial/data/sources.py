@@ -19,6 +19,9 @@ from tutorial.data.table import Layout, Table, check_size, decode
 _NOT_READ = {
     b"PK\x03\x04": "a zip archive or a workbook: unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel workbook: save it as CSV",
+    b"\xfd7zX": "compressed with xz: unpack it, or use gzip",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd: unpack it, or use gzip",
+    b"BZh9": "compressed with bzip2: unpack it, or use gzip",
 }
 _JSON_LINES = re.compile(r'\s*\{\s*"')
 _JSON_ARRAY = re.compile(r'\s*\[\s*\{\s*"')

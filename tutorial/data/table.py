@@ -1,5 +1,6 @@
 """What every format is read into, and the limits on its size."""
 
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE, BOM_UTF32_LE
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -70,6 +71,8 @@ def quoted(cell: str, most: int = 40) -> str:
 
 
 def decode(data: bytes, source: str, encoding: str) -> str:
+    if encoding == "utf-8" and data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        encoding = "utf-32" if data.startswith(BOM_UTF32_LE) else "utf-16"
     try:
         text = data.decode(encoding).removeprefix("\ufeff")
     except LookupError:
@@ -82,5 +85,5 @@ def decode(data: bytes, source: str, encoding: str) -> str:
         line = 1
     raise ValueError(
         f"{source}, line {line}: this is not {encoding} text. Name its encoding: --encoding cp1252 "
-        "for a CSV file from Excel, or --encoding utf-16 for its Unicode text."
+        "for a CSV file from Excel in western Europe, or another such as gbk or utf-16-le."
     )
