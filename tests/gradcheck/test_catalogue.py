@@ -1,6 +1,7 @@
 """Every backward pass of known truth gets its verdict, and every fault its name and place."""
 
 import pytest
+import torch
 
 from benchmarks import verdicts
 from benchmarks.planted import CASES
@@ -36,6 +37,23 @@ def test_a_twin_that_breaks_a_tie_another_way_raises_no_alarm_on_any_seed(name):
     (case,) = (case for case in CASES if case.name == name)
     for seed in range(10):
         assert check(case.subject, case.inputs(seed), against=case.twin, seed=seed)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=["float32", "float16"])
+@pytest.mark.parametrize(
+    "name",
+    ["relu, 0 at zero", "relu, 2 at zero", "max, first of a tie", "max, tie credited in full"],
+)
+def test_a_kernel_of_one_dtype_is_judged_on_its_kinks(name, dtype):
+    (case,) = (case for case in CASES if case.name == name)
+
+    def kernel(x):
+        if x.dtype != dtype:
+            raise TypeError(f"this kernel takes {dtype}")
+        return case.subject(x)
+
+    report = check(kernel, (case.inputs(0)[0].to(dtype),), raise_exception=False)
+    assert report.verdict == ("fail" if case.fault else "pass"), report
 
 
 def test_the_table_counts_each_checkers_mistakes(monkeypatch):

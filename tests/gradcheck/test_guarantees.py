@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from hypothesis import assume, given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 from benchmarks.planted import operations as ops
@@ -51,6 +51,7 @@ def test_a_right_kernel_of_one_dtype_never_fails(rule, shape, dtype, twin, seed)
 
 
 @given(rules, shapes, dtypes, st.integers(-3, 1), st.booleans(), st.booleans(), seeds)
+@example("layer norm", (1, 3), torch.float16, 0, False, False, 1)
 def test_a_fault_above_the_stated_resolution_never_passes(
     rule, shape, dtype, power, in_one_entry, twin, seed
 ):

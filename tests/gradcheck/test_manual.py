@@ -144,6 +144,12 @@ def test_a_list_of_floats_is_one_vector_to_its_gradient():
     assert check(rosenbrock, ([-1.2, 1.0],))
 
 
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_a_numpy_matrix_keeps_its_meaning():
+    subject = Manual.from_grad(lambda theta: (theta.T * theta)[0, 0], lambda theta: 2 * theta)
+    assert check(subject, (np.matrix(B).T,))
+
+
 def test_a_zero_gradient_at_a_minimum_passes():
     assert check(Manual.from_grad(lambda x: np.sum((x - B) ** 2), lambda x: 2 * (x - B)), (B,))
 

@@ -137,6 +137,14 @@ def test_an_embedding_with_sparse_gradients_passes():
     assert check(nn.Embedding(6, 3, sparse=True), (torch.tensor([1, 4, 1]),)).checked == ("weight",)
 
 
+def test_a_relu_network_passes_with_zero_biases_and_a_padded_row():
+    model = nn.Sequential(nn.Linear(4, 6), nn.ReLU(), nn.Linear(6, 6), nn.ReLU(), nn.Linear(6, 2))
+    for layer in model[::2]:
+        nn.init.zeros_(layer.bias)
+    x = torch.cat([torch.randn(4, 4), torch.zeros(1, 4)])
+    assert {"0.bias", "2.bias"} <= set(check(model, (x,)).checked)
+
+
 def test_a_closure_over_a_module_is_checked_and_leaves_it_alone():
     model = nn.Sequential(nn.Linear(4, 3), nn.BatchNorm1d(3))
     x, labels = torch.randn(6, 4, requires_grad=True), torch.arange(6) % 3
