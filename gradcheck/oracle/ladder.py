@@ -113,10 +113,10 @@ def _refuted(line: Line, slopes: list[Slope], i: int) -> bool:
     if not against:
         return False
     claim = line.claim
-    falls = [
-        a.error / b.error if b.error else math.inf for a, b in pairwise(finer[: against[-1] + 1])
-    ]
-    converges = any(8 < a < 2000 and 8 < b < 2000 for a, b in pairwise(falls))
+    # Curvature leaves errors that fall steadily with the step. Rounding never does.
+    moving = [s for s in finer[: against[-1] + 1] if s.signal and s.error]
+    falls = "".join("-" if 8 < a.error / b.error < 2000 else " " for a, b in pairwise(moving))
+    converges = ("---" if claim.eps < 1e-10 else "--") in falls
     scale = max(norm(claim.u * claim.y), slope.signal * slope.step)
     like_rounding = slope.error * slope.step / line.ratio <= 0.02 * scale
     local = slope.step <= max(1.0, peak(claim.x[line.slot.span]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -72,7 +73,8 @@ class Neighbourhood:
     def noise(self, slot: Slot) -> float:
         """The norm of the backward's rounding. Smooth change cancels within an opposite pair."""
         middles = [(a[slot.span] + b[slot.span]) / 2 for a, b in self._pairs]
-        return max((norm(middle - middles[0]) for middle in middles[1:]), default=0.0)
+        changes = [middle - middles[0] for middle in middles[1:]] + [self._stirred[slot.span]]
+        return max((norm(change) for change in changes if finite(change)), default=0.0)
 
     def jumps(self, slot: Slot) -> bool:
         """Whether the gradient is discontinuous here."""
@@ -150,8 +152,13 @@ class Neighbourhood:
         return [g for g in samples if finite(g)]
 
     def _sample(self, x: Vector) -> Vector:
-        factor = self.claim.probes.rng.uniform(1, 2)  # stirs the rounding of the upstream's path
-        return self.source.gradient(x, factor * self.claim.u) / factor
+        return self.source.gradient(x, self.claim.u)
+
+    @cached_property
+    def _stirred(self) -> Vector:
+        """The change from rounding on the upstream's path, which moving the input does not stir."""
+        factor = 1.0137
+        return self.source.gradient(self.claim.x, factor * self.claim.u) / factor - self.claim.g
 
 
 def _swappable(g: Vector, each: _Range, group: NDArray[np.intp], slack: float) -> NDArray[np.bool_]:
