@@ -34,7 +34,7 @@ _names: dict[Any, str] = {float: "float64", complex: "complex128"}
 class Form(NamedTuple):
     """All that there is to an array besides its numbers."""
 
-    kind: Literal["tensor", "array", "scalar", "number"]
+    kind: Literal["tensor", "array", "matrix", "scalar", "number"]
     dtype: str
     shape: tuple[int, ...]
     device: Any = None
@@ -89,7 +89,8 @@ def form_of(value: Any) -> Form | None:
     """The form of a dense array, tensor or inexact number; None for anything else."""
     if isinstance(value, np.ndarray):
         order = None if value.flags.c_contiguous else _order(value.strides)
-        return Form("array", dtype_name(value), value.shape, None, order)
+        kind: Any = "matrix" if isinstance(value, np.matrix) else "array"
+        return Form(kind, dtype_name(value), value.shape, None, order)
     if is_tensor(value):
         if is_sparse(value) or value.is_nested:
             return None
@@ -164,8 +165,9 @@ def build(values: Any, form: Form, layout: Layout = "own") -> Any:
         return np.dtype(form.dtype).type(values)
     plain = layout == "broadcast" or (layout == "own" and form.order is None)
     strides = None if plain else _strides(form, layout)
-    if form.kind == "array":
-        return _build_array(to_numpy(values), form, strides, layout == "broadcast")
+    if form.kind != "tensor":
+        array = _build_array(to_numpy(values), form, strides, layout == "broadcast")
+        return array if form.kind == "array" else array.view(np.matrix)
     torch = sys.modules["torch"]
     if isinstance(values, np.ndarray) and _is_native(form):  # NumPy is quicker on small arrays
         return torch.from_numpy(_build_array(values, form, strides, layout == "broadcast"))

@@ -68,14 +68,12 @@ class Claim:
 
     def negligible(self) -> float:
         """A gradient this small is as good as zero beside the others, or the upstream."""
-        return heavy(self.dtype) * self._largest()
+        share = heavy(self.dtype)  # but a mean loss has a gradient far below its upstream
+        return max(share * (peak(self.g) if finite(self.g) else 0), min(share, 1e-4) * peak(self.u))
 
     def dust(self) -> float:
         """What rounding leaves of an entry that should cancel to zero."""
-        return min(64 * self.eps, 0.01) * self._largest()
-
-    def _largest(self) -> float:
-        return max(peak(self.u), peak(self.g) if finite(self.g) else 0)
+        return min(64 * self.eps, 0.01) * max(peak(self.u), peak(self.g) if finite(self.g) else 0)
 
     def with_gradient(self, g: Vector) -> Claim:
         return replace(self, g=g)

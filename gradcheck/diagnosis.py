@@ -11,8 +11,8 @@ import numpy as np
 from gradcheck import arrays
 from gradcheck.arrays import Vector
 from gradcheck.claim import Claim
+from gradcheck.oracle.kinks import Violation
 from gradcheck.oracle.line import Line
-from gradcheck.oracle.nearby import Violation
 from gradcheck.patterns import Factor, Pattern, Truth, explain
 from gradcheck.report import Finding
 from gradcheck.subject.base import Slot

@@ -10,8 +10,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gradcheck.claim import Agreement, Claim, Disagreement, Ruling
-from gradcheck.measures import finite, norm, peak, room
+from gradcheck.claim import Agreement, Claim, Disagreement, Doubt, Ruling
+from gradcheck.measures import WORST_RESOLUTION, finite, norm, peak, room
 from gradcheck.probes import inward
 from gradcheck.subject.base import Slot
 
@@ -59,12 +59,18 @@ def unless_flushed(
     if share > max(1e-5, flushable(claim)):
         return ruling
     there = judge(other, slot)
-    if not isinstance(there, Agreement):
-        return ruling if isinstance(there, Disagreement) or share > flushable(claim) else there
-    if share > max(flushable(claim), 1e-3 * (there.resolution or 0)):
+    if not isinstance(there, Agreement) or there.resolution is None:
+        if isinstance(there, Disagreement) or share > flushable(claim):
+            return ruling
+        reason = f"the gap in the gradient for `{slot.name}` may be rounding, as it is small here"
+        return Doubt(reason, "try inputs on which this gradient is larger")
+    if share > max(flushable(claim), 1e-3 * there.resolution):
         return ruling
     note = (
         f"the function is flat in `{slot.name}` here, where the gradient is right to within"
         f" {ruling.gap:.0e}; its formula was proven at rescaled inputs"
     )
+    size = norm(claim.g[slot.span])
+    if 2 * ruling.gap <= WORST_RESOLUTION * size:
+        return Agreement(max(there.resolution, 2 * ruling.gap / size), note)
     return Agreement(None, note)

@@ -15,6 +15,7 @@ from gradcheck.judgement.flushing import further_in, unless_flushed
 from gradcheck.measures import WORST_ROUNDING, finite, harmless, norm, peak
 from gradcheck.oracle.differences import Block, growth, measure, sharp
 from gradcheck.oracle.glance import glance
+from gradcheck.oracle.kinks import find_violation
 from gradcheck.oracle.nearby import Neighbourhood
 from gradcheck.oracle.survey import survey
 from gradcheck.subject.base import Slot
@@ -61,7 +62,7 @@ def judge_special(
     claim: Claim, slot: Slot, around: Neighbourhood, allowance: float = 0.0
 ) -> Ruling | None:
     """For a gradient that is right nearby: what is wrong at the point itself, if anything."""
-    violation = around.violation(slot, allowance) if around else None
+    violation = find_violation(around, slot, allowance) if around else None
     if around and violation is None:
         return None
     if violation is not None:
@@ -111,6 +112,10 @@ class _Point:
             return judge_special(claim, slot, self.around) or max(
                 proven, key=lambda a: a.resolution or 0
             )
+        if self.around.jumps(slot):  # unproven as they are, the claim may contradict its neighbours
+            special = judge_special(claim, slot, self.around)
+            if isinstance(special, Disagreement):
+                return special
         if isinstance(here, Disagreement) and self.around.jumps(slot):
             return Doubt(
                 f"the gradient for `{slot.name}` changes too fast here to measure", _SHARPEN

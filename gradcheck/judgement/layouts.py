@@ -154,7 +154,7 @@ def _judge(claim: Claim, slot: Slot, comparison: Comparison, label: str, found: 
     pattern = Pattern("layout", f"it changes with {label} of the same values", _STRIDES)
     sources = f"with {label}, backward", "and otherwise"
     if not is_layout:
-        sources = f"with {label}, backward (divided by the same)", "and otherwise"
+        sources = f"with {label} and the result scaled back, backward", "and otherwise"
         factor = -1 if "negated" in label else _factor(claim)
         clipped = explain(actual * factor, Truth(expected * factor, tolerance * abs(factor)))
         if truth.fits(actual * factor):

@@ -145,6 +145,7 @@ class Comparison:
     def _near(self, span: slice, amplitude: float, count: int) -> list[Sample]:
         claim = self.claim
         if amplitude not in self._seen:
+            self._seen = {0.0: self._seen[0.0]} if amplitude else {}  # they are large
             self._seen[amplitude] = [], claim.nearby(amplitude)
         samples, points = self._seen[amplitude]
         for x in islice(points, max(0, count - len(samples))):

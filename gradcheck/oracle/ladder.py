@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradcheck.arrays import EPS, REAL
+from gradcheck.arrays import EPS, REAL, SMALLEST
 from gradcheck.measures import norm, peak
 from gradcheck.oracle.line import Line, Slope
 
@@ -85,14 +85,14 @@ def credible(line: Line, slope: Slope, signal: float = 0.0) -> bool:
 
 def _runs(line: Line) -> Iterator[list[float]]:
     """Steps from above the entries' size down to their last digits, and likewise from 1."""
-    q, eps = line.ratio, EPS[REAL[line.slot.form.dtype]]
+    q, real = line.ratio, REAL[line.slot.form.dtype]
     magnitude = peak(line.claim.x[line.slot.span][line.entries]) or 1.0
 
     def run(top: float, bottom: float) -> list[float]:
         high, low = (math.floor(math.log(h, q)) for h in (min(top, 1e300), max(bottom, 1e-305)))
         return [0.83 * q**k for k in range(high + 1, low, -1)]
 
-    yield run(8 * magnitude, magnitude * eps * q * q * 2)
+    yield run(8 * magnitude, max(magnitude, SMALLEST[real]) * EPS[real] * q * q * 2)
     if magnitude < 1 / 8:
         yield run(8, max(8 * q * magnitude, line.claim.eps * q * q))
 

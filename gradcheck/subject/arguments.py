@@ -41,7 +41,11 @@ class Leaf(NamedTuple):
 
 
 def leaf(name: str, value: Any) -> Leaf:
-    return Leaf(name, value, arrays.form_of(value))
+    form = arrays.form_of(value)
+    if form and (form.dtype in ("float128", "complex256") or type(value).__name__ == "MaskedArray"):
+        what = f"a {type(value).__name__} of {form.dtype}"
+        raise WrongType(f"inputs: `{name}` is {what}; pass a plain array of float64 or narrower")
+    return Leaf(name, value, form)
 
 
 class Arguments:

@@ -258,13 +258,15 @@ def _is_tensor(leaf: Leaf) -> bool:
 
 
 def _is_float_array(leaf: Leaf) -> bool:
-    return leaf.inexact and leaf.form is not None and leaf.form.kind == "array"
+    return leaf.inexact and leaf.form is not None and leaf.form.kind in ("array", "matrix")
 
 
 def _is_numeric_array(leaf: Leaf) -> bool:
     if arrays.is_tensor(leaf.value):
         return False
-    array = arrays.is_sparse(leaf.value) or (leaf.form is not None and leaf.form.kind == "array")
+    array = arrays.is_sparse(leaf.value) or (
+        leaf.form is not None and leaf.form.kind in ("array", "matrix")
+    )
     return array and leaf.value.dtype.kind in "biufc"
 
 

@@ -91,11 +91,10 @@ def test_none_from_a_torch_backward_means_zero():
     assert kinds(judge(forgets_b, (A, B))) == {"b": "zero"}
 
 
-def test_an_output_detached_by_accident_never_passes():
+def test_a_detached_output_is_listed_and_alone_never_passes():
     assert not judge(lambda x: x.detach().sin(), (A,))
-    assert not judge(
-        lambda x: (x.sin(), x.detach().cos()), (A,), against=lambda x: (x.sin(), x.cos())
-    )
+    partly = judge(lambda x: (x.sin(), x.detach().cos()), (A,))
+    assert "detached" in partly.unchecked["output.1"]
 
 
 def test_nested_inputs_and_outputs_keep_their_structure():
