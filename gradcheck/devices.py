@@ -86,7 +86,7 @@ class _Sides:
                     self.outcome.add(
                         {fault.name: prefixed(f"on {name}", certain(malformed(fault)))}
                     )
-            # A side that rounds no more than it must shows how much rounding is honest in the others.
+            # A side that rounds no more than it must shows what is honest in the others.
             honest = [claim for claim in claims.values() if self._rounds_honestly(claim)]
             for name, claim in claims.items():
                 peers = [peer for peer in honest if peer is not claim] or honest
@@ -141,7 +141,7 @@ class _Sides:
             self.outcome.add({slot.name: prefixed(f"on {name} with TF32 as it is set", fault)})
         elif after > 8 * before:
             self.outcome.notes.append(
-                f"on {name}, TF32 or bfloat16 products move the gradient by {after:.0e} of its size;"
+                f"on {name}, TF32 or bfloat16 products move the gradient by {after:.0e} of itself;"
                 ' that is no fault, and fp32_precision = "ieee" in torch.backends turns them off'
             )
 
@@ -206,4 +206,4 @@ def _wake(device: torch.device) -> None:
 
 
 def _place(subject: Any, device: torch.device) -> Subject:
-    return subject.on(device)  # type: ignore[no-any-return]
+    return subject.on(device)

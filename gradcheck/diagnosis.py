@@ -25,7 +25,7 @@ def wrong_gradient(claim: Claim, slot: Slot, truth: Truth, source: str, forward:
     if pattern.kind in ("mismatch", "zero"):
         pattern = _overwritten_sum(claim, slot, truth, forward) or pattern
     if pattern.kind == "mismatch" and truth.fits(np.zeros_like(g)):
-        cause = "a term that should not be there or, if it is a surrogate on purpose, use against=Surrogate(...)"
+        cause = "a spare term; or a surrogate on purpose, which takes against=Surrogate(...)"
         pattern = Pattern(
             "mismatch", "the forward pass is flat here, so the true gradient is zero", cause
         )
@@ -67,7 +67,7 @@ def wrong_values(
         slot.name,
         pattern.kind,
         summary,
-        slot.index(entry),
+        slot.locate(entry),
         slot.number(actual, entry),
         slot.number(expected, entry),
         float(np.broadcast_to(truth.tolerance, truth.values.shape)[worst]),
@@ -88,7 +88,7 @@ def not_finite(
         slot.name,
         "non-finite",
         summary,
-        slot.index(entry),
+        slot.locate(entry),
         number,
         sources=(by, ""),
         pattern=why,
@@ -115,7 +115,7 @@ def invalid_at_kink(claim: Claim, slot: Slot, violation: Violation) -> Finding:
             slot.name,
             "mismatch",
             summary,
-            slot.index(entry),
+            slot.locate(entry),
             slot.number(g, entry),
             pattern=pattern,
             cause=cause,
@@ -126,7 +126,7 @@ def invalid_at_kink(claim: Claim, slot: Slot, violation: Violation) -> Finding:
         slot.name,
         "mismatch",
         f"the gradient for `{slot.name}` is wrong at this very point, though right nearby",
-        slot.index(entry),
+        slot.locate(entry),
         slot.number(g, entry),
         slot.number(expected, entry),
         sources=("backward", "the nearest valid slope is"),

@@ -77,7 +77,7 @@ class Report:
         return self.verdict == "pass"
 
     def __str__(self) -> str:
-        lines = []
+        lines: list[str] = []
         for finding in self.findings:
             aside = f" ({self.summary})" if self.summary and not lines else ""
             lines.append(f"{self.subject}: {finding.summary}{aside}.")

@@ -2,26 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
 
-import numpy as np
-
-from gradcheck.arrays import Vector
-from gradcheck.claim import Agreement, Claim, Disagreement, Doubt, Ruling, certain
-from gradcheck.judgement.formula import judge_formula
-from gradcheck.judgement.layouts import Variations, constant_upstream, vary
-from gradcheck.judgement.opening import malformed, open_case
+from gradcheck.claim import Agreement, Claim, Disagreement
+from gradcheck.judgement.case import Case
+from gradcheck.judgement.layouts import Variations, vary
+from gradcheck.judgement.opening import open_case
 from gradcheck.judgement.outcome import Outcome
-from gradcheck.judgement.precision import judge_precision
-from gradcheck.judgement.twin import Twin
-from gradcheck.measures import finite, norm
 from gradcheck.probes import Probes
-from gradcheck.report import Finding
-from gradcheck.subject.base import Malformed, Slot, Subject
-
-_MOST_OUTPUTS = 4
-"""This many outputs, the smallest, are also judged one at a time."""
+from gradcheck.subject.base import Subject
 
 
 def examine(
@@ -30,192 +19,33 @@ def examine(
     """Also returns the claim that was judged, if it came to that."""
     __tracebackhide__ = True
     outcome = Outcome()
-    valued = twin_of is not None and not surrogate
-    opened = open_case(subject, probes, outcome, (lambda: twin_of(subject)) if valued else None)  # type: ignore[misc]
+    opened = open_case(subject, probes, outcome, None if surrogate else twin_of)
     if opened is None:
         return outcome, None
     own, call = opened
-    unused = call.missing
+    unused = call.missing if own.subject.disconnects else []
     twin = twin_of(own.subject) if twin_of else None
     if twin is not None:
         twin.outputs, twin.infinite = own.subject.outputs, own.subject.infinite
+    varied = Variations()
     # Code that writes to its upstream scrambles a stride-0 one, which is no second fault.
-    varied = (
-        Variations()
-        if any(name == "upstream" for name, _ in outcome.rulings)
-        else vary(own, call, None if surrogate else twin)
-    )
+    if all(name != "upstream" for name, _ in outcome.rulings):
+        varied = vary(own, call, None if surrogate else twin)
     outcome.notes += varied.notes
-    case = _Case(own, outcome)
+    case = Case(own, outcome)
     if twin is not None:
         outcome.oracle = "the surrogate" if surrogate else "the twin"
         if not case.meet(twin, surrogate):
             return outcome, own
-    rulings = case.judge([slot for slot in own.subject.slots if slot.name not in varied.faults])
+    slots = own.subject.slots
+    rulings = case.judge([slot for slot in slots if slot.name not in varied.faults]) | varied.faults
     for name, fault in varied.nonlinear.items():
-        if not isinstance(rulings.get(name, fault), Disagreement):
+        if not isinstance(rulings[name], Disagreement):
             rulings[name] = fault
     for slot in unused:
-        ruling = rulings.get(slot.name)
-        if isinstance(ruling, Agreement) and ruling.resolution is None and own.subject.disconnects:
+        ruling = rulings[slot.name]
+        if isinstance(ruling, Agreement) and ruling.resolution is None:
             del rulings[slot.name]
             outcome.unchecked[slot.name] = "the output does not depend on it"
-    order = {slot.name: i for i, slot in enumerate(own.subject.slots)}
-    merged = rulings | varied.faults
-    return outcome.add(
-        {name: merged[name] for name in sorted(merged, key=lambda n: order.get(n, -1))}
-    ), own
-
-
-class _Case:
-    """The formula is judged in float64 where the code runs there, then its own dtype against that."""
-
-    def __init__(self, own: Claim, outcome: Outcome) -> None:
-        self.own, self.outcome = own, outcome
-        self.twin: Twin | None = None
-        self.main = own
-        if any(slot.form != slot.form.widened() for slot in own.subject.slots):
-            self.main = own.attempt(own.subject.widened()) or own
-            if self.main is own:
-                outcome.notes.append(f"it does not run in float64, so it was judged in {own.dtype}")
-
-    def meet(self, twin: Subject, surrogate: bool) -> bool:
-        """Compare values with the twin. False if they differ, which leaves gradients moot."""
-        __tracebackhide__ = True
-        self.twin = Twin(twin, surrogate, self.outcome.notes)
-        try:
-            self._match = self.twin.match(self.main)
-        except Malformed as fault:
-            self.outcome.add({fault.name: certain(malformed(fault))})
-            return False
-        wrong = [] if self.twin.best is twin else self._wrong_outputs()
-        # In float64 either side may be another function, with other random draws for instance.
-        for best in (self.twin.best, twin) if wrong or self.twin.best is twin else ():
-            self.main, self.twin.best = self.own, best
-            self._match = self.twin.match(self.own)
-            if not (still := self._wrong_outputs()):
-                wrong = []
-                break
-            wrong = wrong or still
-        self.outcome.add({finding.input: certain(finding) for finding in wrong})
-        if wrong:
-            why = "the outputs differ from the twin's; for a deliberate surrogate, use Surrogate(twin)"
-            self.outcome.unchecked |= {slot.name: why for slot in self.own.subject.slots}
-        return not wrong
-
-    def _wrong_outputs(self) -> list[Finding]:
-        comparable = self.twin and not self.twin.surrogate and finite(self._match.truth.y)
-        return self._match.wrong_outputs() if comparable else []
-
-    def judge(self, slots: list[Slot]) -> dict[str, Ruling]:
-        rulings = (
-            self.twin.judge(self._match, slots) if self.twin else judge_formula(self.main, slots)
-        )
-        self._without_huge_outputs(slots, rulings)
-        if self.main is not self.own:
-            for slot in slots:
-                rulings[slot.name] = self._in_own_dtype(slot, rulings[slot.name])
-        for u in self._single_outputs():
-            rest = [slot for slot in slots if isinstance(rulings[slot.name], Agreement)]
-            again = self._formula(self.main.attempt(u=u), rest) if rest else {}
-            rulings |= {name: r for name, r in again.items() if isinstance(r, Disagreement)}
-        if self.own.eps > 1e-4 and self.own.u.size > 1:
-            rulings |= self._long_sums(
-                [s for s in slots if not isinstance(rulings[s.name], Disagreement)]
-            )
-        return rulings
-
-    def _formula(self, claim: Claim | None, slots: list[Slot]) -> dict[str, Ruling]:
-        if claim is None:
-            return {}
-        return (
-            self.twin.judge(self.twin.match(claim), slots)
-            if self.twin
-            else judge_formula(claim, slots)
-        )
-
-    def _in_own_dtype(self, slot: Slot, formula: Ruling) -> Ruling:
-        own, wide = self.own, self.main
-        if not finite(wide.g[slot.span]):
-            return formula
-        precision = judge_precision(own, wide, slot, self.twin.own if self.twin else None)
-        if isinstance(precision, Agreement):
-            if isinstance(formula, Agreement) and formula.resolution and precision.resolution:
-                return formula._replace(
-                    resolution=max(formula.resolution, 2 * precision.resolution)
-                )
-            return formula
-        if isinstance(precision, Disagreement) and finite(own.g[slot.span]):
-            # In float64 it may be another function: other random draws, or memory misread.
-            direct = self._formula(own, [slot])[slot.name]
-            if (
-                isinstance(direct, Agreement)
-                and (direct.resolution or 1) * norm(own.g[slot.span]) < precision.gap
-            ):
-                return direct
-            if own.subject.is_random(own.y) and not np.allclose(own.y, wide.y, 30 * own.eps, 0):
-                return formula if isinstance(formula, Disagreement) else direct
-        return formula if isinstance(formula, Disagreement) else precision
-
-    def _single_outputs(self) -> Iterator[Vector]:
-        """Upstreams for one output at a time: a small one, such as an extra loss, hides in the sum."""
-        outputs = self.own.subject.outputs
-        for slot in sorted(outputs, key=lambda s: s.form.length)[
-            : _MOST_OUTPUTS * (len(outputs) > 1)
-        ]:
-            u = np.zeros_like(self.own.u)
-            u[slot.span] = self.own.u[slot.span]
-            if u.any():
-                yield u
-
-    def _without_huge_outputs(self, slots: list[Slot], rulings: dict[str, Ruling]) -> None:
-        """The rounding of a few outputs, such as a mask of -1e30, can drown all the others."""
-        doubted = [slot for slot in slots if isinstance(rulings[slot.name], Doubt)]
-        if not doubted or not (magnitudes := np.abs(self.main.y)).any():
-            return
-        ordinary = np.quantile(magnitudes[magnitudes > 0], 0.1, method="lower")
-        huge = magnitudes > max(1.0, ordinary) * self.main.eps**-0.4
-        if huge.any():
-            again = self._formula(self.main.attempt(u=self.main.u * ~huge), doubted)
-            settled = {
-                n: r
-                for n, r in again.items()
-                if isinstance(r, Disagreement) or getattr(r, "resolution", 0)
-            }
-            if settled:
-                self.outcome.unchecked["output"] = (
-                    f"{huge.sum()} of its entries, too large to register a step"
-                )
-            rulings |= settled
-
-    def _long_sums(self, slots: list[Slot]) -> dict[str, Ruling]:
-        """In half precision a running sum stalls, which an upstream of random signs hardly shows."""
-        u = constant_upstream(self.own, self.own.u) * (self.own.u != 0)
-        own = self.own.attempt(u=u)
-        slots = [
-            s
-            for s in slots
-            if own and finite(own.g[s.span]) and norm(own.g[s.span]) > norm(self.own.g[s.span]) / 2
-        ]
-        if own is None or not slots:
-            return {}
-        if self.main is self.own:
-            rulings = self._formula(own, slots)
-        elif wide := self.main.attempt(u=u):
-            rulings = {
-                s.name: judge_precision(own, wide, s, self.twin.own if self.twin else None)
-                for s in slots
-            }
-        else:
-            return {}
-        return {
-            n: _as_long_sum(r, own.dtype) for n, r in rulings.items() if isinstance(r, Disagreement)
-        }
-
-
-def _as_long_sum(fault: Disagreement, dtype: str) -> Disagreement:
-    pattern = "it is right for an upstream of random signs, and wrong for a constant one"
-    cause = f"a running sum in {dtype}, which stops growing; accumulate in float32"
-    return Disagreement(
-        lambda: replace(fault.diagnose(), kind="precision", pattern=pattern, cause=cause)
-    )
+    in_order = {slot.name: rulings[slot.name] for slot in slots if slot.name in rulings}
+    return outcome.add(in_order | rulings), own

@@ -54,7 +54,7 @@ def judge_non_finite(claim: Claim, slot: Slot, twin_too: bool = False) -> Ruling
     if representable and claim.subject.infinite is None and not (kinked and twin_too):
         why = "the forward pass has a kink there" if kinked else "the forward pass is smooth there"
         return certain(diagnosis.not_finite_gradient(claim, slot, f"{why}, with finite slopes"))
-    place = f"{slot.name}{list(slot.index(int(entries[0]))) or ''}"
+    place = f"{slot.name}{list(slot.locate(int(entries[0]))) or ''}"
     return Doubt(f"the gradient at {place} is not finite, and the true slope may not be", _MOVE)
 
 
@@ -188,7 +188,7 @@ class _Point:
 
 
 def _as_symmetric(claim: Claim, slot: Slot) -> Agreement | None:
-    """Cholesky and eigh read one triangle of a symmetric matrix, and share its gradient with both."""
+    """Cholesky and eigh read one triangle of a symmetric matrix, and give both a gradient."""
     shape = slot.form.shape
     if len(shape) < 2 or not shape[-1] == shape[-2] > 1:
         return None

@@ -36,11 +36,13 @@ class Match:
 
         def sample(x: Vector, _: Vector) -> Sample:
             return Sample(
-                claim.subject.forward(x), truth.subject.forward(x), peer and peer.forward(x)
+                claim.subject.forward(x),
+                truth.subject.forward(x),
+                peer.forward(x) if peer else None,
             )
 
         comparison = Comparison(
-            claim, Sample(claim.y, truth.y), sample, lambda: peer and peer.forward(claim.x)
+            claim, Sample(claim.y, truth.y), sample, lambda: peer.forward(claim.x) if peer else None
         )
         # A loss that should be 1e-18 may come out as 0, after cancelling terms of ordinary size.
         floor = min(64 * claim.eps, 0.01) * max(1.0, peak(claim.x)) * (claim.eps < 1e-4 or 0.1)
@@ -105,14 +107,14 @@ class Match:
             return Sample(
                 claim.subject.gradient(x, u),
                 truth.subject.gradient(x, u),
-                peer and peer.gradient(x, u),
+                peer.gradient(x, u) if peer else None,
             )
 
         return Comparison(
             claim,
             Sample(claim.g, truth.g),
             sample,
-            lambda: peer and peer.gradient(claim.x, claim.u),
+            lambda: peer.gradient(claim.x, claim.u) if peer else None,
         )
 
     @cached_property

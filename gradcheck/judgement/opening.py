@@ -18,7 +18,10 @@ from gradcheck.subject.base import Call, Malformed, Slot, Subject
 
 
 def open_case(
-    subject: Subject, random: Probes, outcome: Outcome, twin: Callable[[], Subject] | None = None
+    subject: Subject,
+    random: Probes,
+    outcome: Outcome,
+    twin_of: Callable[[Subject], Subject] | None = None,
 ) -> tuple[Claim, Call] | None:
     """The claim that is left to judge, if any, with its call. The subject's errors propagate."""
     __tracebackhide__ = True
@@ -29,7 +32,7 @@ def open_case(
     call = subject.call(subject.x)
     if not subject.outputs:
         return None
-    if not finite(call.y) and not _mask_infinite(subject, call, outcome, twin):
+    if not finite(call.y) and not _mask_infinite(subject, call, outcome, twin_of):
         return None
     dtype = call.dtype
     u = random.upstream(subject.outputs, dtype)
@@ -71,12 +74,12 @@ def _list_unchosen(subject: Subject) -> None:
 
 
 def _mask_infinite(
-    subject: Subject, call: Call, outcome: Outcome, twin_of: Callable[[], Subject] | None
+    subject: Subject, call: Call, outcome: Outcome, twin_of: Callable[[Subject], Subject] | None
 ) -> bool:
     """Set infinite outputs aside, such as masked logits. False if that leaves no case."""
     bad = ~np.isfinite(call.y)
     if twin_of is not None:
-        twin = twin_of()
+        twin = twin_of(subject)
         twin.outputs = subject.outputs
         overflowed = np.where(bad & np.isfinite(twin.forward(subject.x)), call.y, 0)
         for slot in subject.outputs:
@@ -127,7 +130,7 @@ def _judge_forgotten(claim: Claim, forgotten: list[Slot], outcome: Outcome) -> N
 
 
 def _is_setting(subject: Subject, slot: Slot, given: list[str]) -> bool:
-    """A member of a config dict: one that also holds words or flags, and gets no gradient at all."""
+    """A member of a config dict: one that also holds words or flags, and gets no gradient."""
     holder = slot.name.rpartition(".")[0]
     if holder in ("", "inputs") or slot.position >= subject.arguments.n_inputs:
         return False

@@ -81,7 +81,8 @@ def too_much_rounding(own: Claim, wide: Claim, slot: Slot, source: str) -> Findi
     actual, true = own.g[slot.span], wide.g[slot.span]
     truth = Truth(true, heavy(own.dtype) * peak(true))
     share = norm(actual - true) / (norm(true) or 1)
-    description = f"in {own.dtype} it is off by {share:.1e} of its size, where one rounding is {own.eps / 2:.0e}"
+    description = f"in {own.dtype} it is off by {share:.1e} of its size"
+    description += f", where one rounding is {own.eps / 2:.0e}"
     cause = f"a long sum or a cancellation in {own.dtype}, or a branch that only this dtype takes"
     if (found := explain(actual, truth)).kind in ("sign", "scale"):
         description += f"; {found.description}"

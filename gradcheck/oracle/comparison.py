@@ -135,7 +135,7 @@ class Comparison:
                 return True
             if not any(beyond):
                 return False
-            first = gaps[beyond.index(True)]
+            first = gaps[int(np.argmax(beyond))]
             length = sizes(first)[1]
             along = [low < gap @ (first / length) / length < high for gap in gaps]
             if np.mean(along) >= share and np.mean(beyond) >= 0.5:

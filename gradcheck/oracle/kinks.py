@@ -58,7 +58,7 @@ class _Range:
 
 
 def find_violation(around: Neighbourhood, slot: Slot, allowance: float) -> Violation | None:
-    """Where the claim is no valid slope, if anywhere. A suspect gets more samples before it counts."""
+    """Where the claim is no valid slope, if anywhere. Each suspect gets further samples."""
     kink = _Kink(around, slot, allowance)
     suspect, rounds = None, 0
     for _ in range(_ROUNDS):

@@ -89,22 +89,27 @@ def draw_examples(signature: Signature, dtype: str, count: int, seed: int) -> li
     """The simplest example, then varied ones."""
     drawn: list[Example] = []
 
-    @hypothesis.seed(seed)
-    @hypothesis.settings(
-        max_examples=count,
-        phases=[hypothesis.Phase.generate],
-        database=None,
-        deadline=None,
-        derandomize=False,
-        verbosity=hypothesis.Verbosity.quiet,
-        suppress_health_check=list(hypothesis.HealthCheck),
-    )
-    @hypothesis.given(_examples(signature, dtype))
-    def collect(example: Example) -> None:
-        drawn.append(example)
+    def collect() -> None:
+        settings = hypothesis.settings(
+            max_examples=count,
+            phases=[hypothesis.Phase.generate],
+            database=None,
+            deadline=None,
+            derandomize=False,
+            verbosity=hypothesis.Verbosity.quiet,
+            suppress_health_check=list(hypothesis.HealthCheck),
+        )
+
+        @hypothesis.seed(seed)
+        @settings
+        @hypothesis.given(_examples(signature, dtype))
+        def keep(example: Example) -> None:
+            drawn.append(example)
+
+        keep()
 
     # Hypothesis keeps a cache in the working folder, and will not nest within one thread.
-    home = configuration.storage_directory(intent_to_write=False)
+    home: Any = configuration.storage_directory(intent_to_write=False)
     configuration.set_hypothesis_home_dir(platformdirs.user_cache_path("gradcheck") / "hypothesis")
     try:
         with ThreadPoolExecutor(1) as worker:
@@ -150,9 +155,8 @@ def _example(
         if entry.strategy is not None:
             drawn.append(next(remaining))
             continue
-        style = [theme, theme, "normal", _STYLES[rng.integers(len(_STYLES))]][
-            mix and (3 if mix == 3 else rng.integers(1, 3))
-        ]
+        style = theme if mix == 0 or rng.random() < 0.5 else "normal"
+        style = _STYLES[rng.integers(len(_STYLES))] if mix == 3 else style
         shape = _shape(entry, sizes)
         bound = sizes[entry.bound][0] if isinstance(entry.bound, str) else entry.bound
         array = values.fill(entry.domain, style, shape, bound, dtype, rng)

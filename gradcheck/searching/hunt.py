@@ -5,7 +5,8 @@ from __future__ import annotations
 import statistics
 import traceback
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,7 @@ def search(
 
 
 def _target(subject: Any, dtype: Any) -> Target:
-    parameters = getattr(getattr(subject, "__self__", subject), "parameters", list)()
+    parameters: Any = getattr(getattr(subject, "__self__", subject), "parameters", list)()
     first = next((p for p in parameters if arrays.dtype_name(p) in arrays.REAL), None)
     default = "float64" if first is None else first.dtype
     target = Target.of(default if dtype is None else dtype, not isinstance(subject, Manual))
@@ -73,6 +74,8 @@ class _Hunt:
     signature: Signature
     target: Target
     seed: int
+    _chosen: list[str] = field(default_factory=list)
+    """What the last check differentiated."""
 
     def run(self, drawn: list[Example]) -> Report:
         __tracebackhide__ = True
@@ -89,10 +92,9 @@ class _Hunt:
                 continue
             at_kink = all(fault.by_convention for fault in outcome.faults)
             kinks += at_kink
-            if self._still_fails(example, outcome, seed) and not (at_kink and kinks > _MOST_KINKS):
-                smallest = shrink(
-                    example, lambda e: self._still_fails(e, outcome, seed), drawn, self.target.dtype
-                )
+            fails = partial(self._still_fails, first=outcome, seed=seed)
+            if not (at_kink and kinks > _MOST_KINKS) and fails(example):
+                smallest = shrink(example, fails, drawn, self.target.dtype)
                 # Where several kinks meet, the chain rule's own answer need not be a subgradient.
                 if not at_kink or all(getattr(value, "size", 1) == 1 for value in smallest.values):
                     return self._failure(smallest, seed, count + 1)
@@ -116,12 +118,12 @@ class _Hunt:
                     raise
                 outcome = Outcome().add({"inputs": _raised(error)})
             name = subject_name(self.subject)
-            return outcome, Report(
-                name, "fail"
-            ) if outcome.faults and not diagnose else outcome.report(name, "")
+            if outcome.faults and not diagnose:
+                return outcome, Report(name, "fail")
+            return outcome, outcome.report(name, "")
 
     def _options(self, example: Example) -> list[int]:
-        """The inputs that are only differentiated on request: labels, and floats that are options."""
+        """The inputs that are only differentiated on request: labels and float options."""
         pairs = enumerate(zip(self.signature.entries, example.values, strict=True))
         return [
             i
@@ -153,7 +155,7 @@ class _Hunt:
         if len(doubted) > len(passed):
             step = Counter(report.next_step for report in doubted).most_common(1)[0][0]
             typical = next(report for report in doubted if report.next_step == step)
-            summary = f"{len(doubted)} of {total} draws could not be judged. Most often: {typical.summary}"
+            summary = f"{len(doubted)} of {total} draws could not be judged. {typical.summary}"
             step = "\n".join(
                 filter(None, ["narrow the signature with a domain or a strategy", step])
             )

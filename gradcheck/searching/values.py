@@ -34,7 +34,7 @@ def _few(rng: Rng, values: Array) -> Array:
     """Repeats of two or three of the entries, or of the rows."""
     pool = values.reshape(-1, *values.shape[1:]) if rng.random() < 0.3 else values.ravel()
     picks = rng.integers(
-        min(len(pool), rng.integers(2, 4)), size=values.shape[: values.ndim - pool.ndim + 1]
+        min(len(pool), int(rng.integers(2, 4))), size=values.shape[: values.ndim - pool.ndim + 1]
     )
     return np.asarray(pool[picks])
 

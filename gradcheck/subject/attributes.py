@@ -36,7 +36,7 @@ def put(holder: Any, path: str, value: Any) -> Any:
     if not path:
         return value
     keys = [key for key, _ in _members(holder) if trees.within(path, str(key))]
-    key = keys[0] if keys else path.partition(".")[0]
+    key: Any = keys[0] if keys else path.partition(".")[0]
     old = get(holder, str(key))
     new = put(old, path[len(str(key)) + 1 :], value)
     if new is old:

@@ -142,7 +142,8 @@ class TorchSubject(Subject):
         __tracebackhide__ = True
         torch._C._set_grad_enabled(True)
         torch.set_default_dtype(torch.float64 if self.promoted else self.isolation.default_dtype)
-        sources, given = [], {}
+        sources: list[torch.Tensor] = []
+        given: dict[int, torch.Tensor] = {}
         for _, form, span, position in self.slots:
             values = arrays.shaped(x[span], form)
             as_it_is = spare and layout == "own" and not form.order and not self._in_place
@@ -220,7 +221,7 @@ def _unwrap(code: Any) -> Callable[..., Any]:
     """The code as a callable. A Function gets the signature of its `forward`, less `ctx`."""
     owner = _function_of(code)
     if owner is None:
-        return code  # type: ignore[no-any-return]
+        return code
     signature = inspect.signature(owner.forward)
     if owner.setup_context is torch.autograd.Function.setup_context:
         rest = [p for i, p in enumerate(signature.parameters.values()) if i or p.kind > 1]
@@ -290,7 +291,7 @@ def _floats(outputs: list[tuple[str, Any]]) -> list[Any]:
 
 
 def _blame_shape(error: RuntimeError, slots: list[Slot]) -> None:
-    """Autograd refuses a gradient of the wrong shape. Report it against the input, if only one fits."""
+    """Autograd refuses a gradient of the wrong shape. Name the input, if only one fits."""
     pattern = r"invalid gradient at index (\d+) - got \[(.*?)\] but expected shape .*?\[(.*?)\]"
     if found := re.search(pattern, str(error)):
         got, wanted = (tuple(map(int, re.findall(r"\d+", text))) for text in found.group(2, 3))

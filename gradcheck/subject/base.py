@@ -27,13 +27,13 @@ class Slot(NamedTuple):
     position: int
     """Among the leaves of the inputs, or among the float outputs."""
 
-    def index(self, entry: int) -> tuple[int, ...]:
+    def locate(self, entry: int) -> tuple[int, ...]:
         """The array index of an entry of the span."""
         return tuple(map(int, np.unravel_index(entry // self.form.parts, self.form.shape)))
 
     def number(self, values: Vector, entry: int) -> float | complex:
         """The real or complex number to which an entry of the span belongs."""
-        return arrays.shaped(values, self.form)[self.index(entry)].item()  # type: ignore[no-any-return]
+        return arrays.shaped(values, self.form)[self.locate(entry)].item()
 
 
 def slots_of(members: Iterable[tuple[str, Form, int]]) -> list[Slot]:
@@ -95,7 +95,7 @@ class Subject(ABC):
         """If `x` is `spare`, the subject may be given its very memory."""
 
     def forgets(self, slot: Slot) -> bool:
-        """Whether None for this input means that no gradient was written, and not that it is zero."""
+        """Whether None for this input means that no gradient was written, rather than zero."""
         return False
 
     def _skipped(self, output: Any) -> str:
@@ -209,6 +209,8 @@ class Call:
             x = x.copy()
             x[subject._fixed[0]] = subject._fixed[1]
         self.subject, self._x, self._layout = subject, x, layout
+        self.spent = False
+        """Whether another backward pass needs a new forward pass."""
         self._start(spare)
         floats: list[tuple[str, Form, Any]] = []
         for name, value in self._run.outputs:

@@ -12,7 +12,7 @@ from torch.autograd.graph import _engine_run_backward
 def pull(
     outputs: list[Any], upstream: dict[int, Tensor], sources: list[Tensor], again: bool = False
 ) -> list[Tensor | None]:
-    """The gradient for each source; None if it is not in the graph. `again` builds a graph of it."""
+    """Each source's gradient, or None if it is not in the graph. `again` builds their graph."""
     __tracebackhide__ = True
     live = [i for i in upstream if getattr(outputs[i], "requires_grad", False)]
     roots, seeds = [outputs[i] for i in live], [upstream[i] for i in live]

@@ -45,7 +45,7 @@ class Layer:
                 f"Manual.from_object: {type(layer).__name__} has no method `{which}`."
                 " Name its methods with forward= and backward=."
             )
-        return found  # type: ignore[no-any-return]
+        return found
 
     def ready(self, arguments: Arguments) -> Layer:
         """Find the parameters and their gradients by running a scratch copy."""
@@ -62,7 +62,7 @@ class Layer:
         first = dict(attributes.floats(scratch))
         apply(self.method(scratch, self.forward))
         cold = dict(attributes.floats(self.original))
-        # A cache or a running statistic is replaced or changed by a forward pass; a parameter is not.
+        # A forward pass replaces or changes caches and running statistics, but no parameter.
         steady = {
             path: value
             for path, value in first.items()

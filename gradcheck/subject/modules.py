@@ -27,7 +27,7 @@ class _Original:
     def __init__(self, module: nn.Module) -> None:
         self.module = module
         self.attributes = dict(vars(module))
-        self.registered = [
+        self.registered: list[tuple[Any, dict[str, Any]]] = [
             (store, dict(store.items())) for store in (module._parameters, module._buffers)
         ]
         self.state = {
@@ -71,7 +71,7 @@ class Loans:
         return list(met.values())
 
     def lend(self, known: dict[int, Any], convert: Callable[[torch.Tensor], torch.Tensor]) -> None:
-        """Install `known` stand-ins, by the id of their original, and converted copies of the rest."""
+        """Install `known` stand-ins, keyed by their original's id, and copies of the rest."""
         self._stand_ins, self._convert = known, convert
         for original in self._originals.values():
             original.restore()
@@ -115,4 +115,4 @@ class Loans:
 
 
 def is_lazy(value: Any) -> bool:
-    return isinstance(value, nn.parameter.UninitializedTensorMixin)
+    return isinstance(value, nn.UninitializedParameter | nn.UninitializedBuffer)
