@@ -28,6 +28,7 @@ REAL = {name: name for name in EPS} | {
 }
 """Each dtype that can be differentiated, and the dtype of its parts."""
 
+_modules = sys.modules
 _names: dict[Any, str] = {float: "float64", complex: "complex128"}
 
 
@@ -60,21 +61,20 @@ class Form(NamedTuple):
 
 
 def is_tensor(value: Any) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, torch.Tensor)
+    return "torch" in _modules and isinstance(value, _modules["torch"].Tensor)
 
 
 def is_sparse(value: Any) -> bool:
     if is_tensor(value):
-        return value.layout is not sys.modules["torch"].strided
-    sparse = sys.modules.get("scipy.sparse")
+        return value.layout is not _modules["torch"].strided
+    sparse = _modules.get("scipy.sparse")
     return sparse is not None and sparse.issparse(value)
 
 
 def dtype_name(value: Any) -> str:
     """Such as "float32", "bfloat16" or "int64"; for a plain object, the name of its type."""
-    dtype = getattr(value, "dtype", type(value))
-    if dtype not in _names:
+    dtype = getattr(value, "dtype", None)
+    if (dtype := type(value) if dtype is None else dtype) not in _names:
         name = getattr(dtype, "name", None) or getattr(dtype, "__name__", None) or str(dtype)
         _names[dtype] = str(name).removeprefix("torch.")
     return _names[dtype]
@@ -92,7 +92,7 @@ def form_of(value: Any) -> Form | None:
         kind: Any = "matrix" if isinstance(value, np.matrix) else "array"
         return Form(kind, dtype_name(value), value.shape, None, order)
     if is_tensor(value):
-        if is_sparse(value) or value.is_nested:
+        if value.layout is not _modules["torch"].strided or value.is_nested:
             return None
         order = None if value.is_contiguous() else _order(value.stride())
         return Form(
@@ -168,7 +168,7 @@ def build(values: Any, form: Form, layout: Layout = "own") -> Any:
     if form.kind != "tensor":
         array = _build_array(to_numpy(values), form, strides, layout == "broadcast")
         return array if form.kind == "array" else array.view(np.matrix)
-    torch = sys.modules["torch"]
+    torch = _modules["torch"]
     if isinstance(values, np.ndarray) and _is_native(form):  # NumPy is quicker on small arrays
         return torch.from_numpy(_build_array(values, form, strides, layout == "broadcast"))
     source = values if is_tensor(values) else torch.from_numpy(_portable(values))
@@ -182,8 +182,8 @@ def build(values: Any, form: Form, layout: Layout = "own") -> Any:
 
 def borrow(values: NDArray[Any], form: Form) -> Any:
     """A tensor of this form that shares the memory of a view of a flat vector where it can."""
-    torch = sys.modules["torch"]
-    if form.dtype == "float64" and _is_native(form):
+    torch = _modules["torch"]
+    if form.dtype == "float64" and form.device is None:
         return torch.from_numpy(values)
     return torch.from_numpy(_portable(values)).to(form.device or "cpu", getattr(torch, form.dtype))
 

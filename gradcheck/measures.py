@@ -8,6 +8,7 @@ import numpy as np
 
 from gradcheck.arrays import EPS, Vector
 
+_PIECE = 8192
 LEAST_FAULT = 1e-6
 """A gap below this share of a gradient, such as a float32 constant leaves, is never a fault."""
 WORST_RESOLUTION = 0.5
@@ -25,6 +26,15 @@ def heavy(dtype: str) -> float:
     return max(LEAST_FAULT, math.sqrt(EPS[dtype]), 16 * EPS[dtype])
 
 
+def dot(a: Vector, b: Vector) -> float:
+    """In pieces that BLAS does not spread over threads, which would then spin against torch's."""
+    if a.size <= _PIECE:
+        return float(a.dot(b))
+    whole = a.size - a.size % _PIECE
+    pieces = np.vecdot(a[:whole].reshape(-1, _PIECE), b[:whole].reshape(-1, _PIECE))
+    return float(pieces.sum() + a[whole:].dot(b[whole:]))
+
+
 def extremes(vector: Vector) -> tuple[float, float]:
     """The greatest and the least entry, by way of their places, which NumPy finds sooner."""
     return vector.item(vector.argmax()), vector.item(vector.argmin())
@@ -38,13 +48,13 @@ def peak(vector: Vector) -> float:
 
 def norm(vector: Vector) -> float:
     """The Euclidean norm, also where the squares would overflow or vanish."""
-    square = float(vector.dot(vector))
+    square = float(vector.dot(vector)) if vector.size <= _PIECE else dot(vector, vector)
     if 1e-280 < square < 1e280:
         return math.sqrt(square)
     largest = peak(vector) if vector.size else 0.0
     if not 0 < largest < math.inf:
         return largest
-    return largest * float(np.linalg.norm(vector / largest))
+    return largest * norm(vector / largest)
 
 
 def sizes(vector: Vector) -> Vector:
@@ -53,7 +63,7 @@ def sizes(vector: Vector) -> Vector:
 
 
 def finite(vector: Vector) -> bool:
-    return math.isfinite(vector.dot(vector)) or bool(np.isfinite(vector).all())
+    return math.isfinite(dot(vector, vector)) or bool(np.isfinite(vector).all())
 
 
 def spread(values: Vector) -> float:

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradcheck.arrays import Vector
+from gradcheck.measures import dot
 
 
 class Pattern(NamedTuple):
@@ -38,7 +39,9 @@ class Truth:
         """The same measurements, taken of a candidate."""
         if self.entries is None:
             return candidate
-        return np.concatenate([candidate[self.entries], [d @ candidate for d in self.directions]])
+        return np.concatenate(
+            [candidate[self.entries], [dot(d, candidate) for d in self.directions]]
+        )
 
     def wrong(self, candidate: Vector) -> NDArray[np.bool_]:
         return ~(np.abs(self.view(candidate) - self.values) <= self.tolerance)
@@ -89,7 +92,7 @@ def _scale(claimed: Vector, truth: Truth, factors: Iterable[Factor]) -> Pattern 
     tolerance = np.broadcast_to(truth.tolerance, seen.shape)
     trust = (tolerance.min() / tolerance) ** 2 if tolerance.all() else 1
     weights = trust * seen / np.abs(claimed).max()  # least squares, safe from overflow
-    factor = float((weights @ seen) / (weights @ truth.values))
+    factor = float(np.divide(dot(weights, seen), dot(weights, truth.values)))
     clear = np.abs(truth.values) > 2 * tolerance
     if not (clear.any() and math.isfinite(factor) and factor and truth.fits(claimed / factor)):
         return None

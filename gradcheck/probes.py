@@ -20,12 +20,15 @@ _POOL = 8191
 class Probes:
     def __init__(self, seed: int) -> None:
         self.rng = np.random.default_rng(seed)
+        self._unused = np.empty(0)
 
     def signed(self, count: int, scale: float = 1.0, out: Vector | None = None) -> Vector:
         """Random signs and magnitudes from 0.5 to 1.5, so that no entry goes unseen."""
-        draws = self.rng.random(min(count, _POOL))
-        draws -= 0.5
-        draws += np.copysign(0.25, draws)
+        wanted = min(count, _POOL)
+        if wanted > self._unused.size:  # small requests share one draw
+            self._unused = self.rng.random(max(wanted, 256)) - 0.5
+            self._unused += np.copysign(0.25, self._unused)
+        draws, self._unused = self._unused[:wanted], self._unused[wanted:]
         if count <= _POOL:
             return np.multiply(draws, 2 * scale, out=out)
         return _tiled(draws * (2 * scale), count, out)

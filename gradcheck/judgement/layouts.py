@@ -81,8 +81,9 @@ def _relation_holds(claim: Claim, call: Call) -> bool:
     varied.y -= claim.y
     share = harmless(claim.dtype) if claim.eps > 1e-10 else 1e-9
     return norm(varied.y) <= share * norm(claim.y) and all(
-        (gap := norm(residual[s.span])) <= share * norm(expected[s.span])
+        not (gap := norm(residual[s.span]))
         or gap <= -factor * share * norm(claim.g[s.span])
+        or gap <= share * norm(expected[s.span])
         for s in slots
     )
 

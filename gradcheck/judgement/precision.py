@@ -10,7 +10,7 @@ from gradcheck import diagnosis
 from gradcheck.arrays import LARGEST, REAL, SMALLEST, Vector
 from gradcheck.claim import Agreement, Claim, Disagreement, Doubt, Ruling, certain
 from gradcheck.judgement.flushing import flushable, livelier
-from gradcheck.measures import WORST_ROUNDING, finite, heavy, norm, peak
+from gradcheck.measures import WORST_ROUNDING, dot, finite, heavy, norm, peak
 from gradcheck.patterns import Pattern, Truth, explain
 from gradcheck.report import Finding
 from gradcheck.subject.base import Slot, Subject
@@ -68,7 +68,7 @@ def _systematic(own: Claim, wide: Claim, slot: Slot, error: Vector) -> bool:
         (own.subject.gradient(x, own.u) - wide.subject.gradient(x, own.u))[slot.span]
         for x in islice(own.nearby(0.01), 6)
     )
-    return all(0.6 < gap @ unit < 1.6 for gap in gaps)
+    return all(0.6 < dot(gap, unit) < 1.6 for gap in gaps)
 
 
 def forward_rounding(own: Claim, wide: Claim) -> float:

@@ -14,7 +14,7 @@ import numpy as np
 from gradcheck import probes
 from gradcheck.arrays import Vector
 from gradcheck.claim import Claim
-from gradcheck.measures import WORST_ROUNDING, finite, harmless, sizes
+from gradcheck.measures import WORST_ROUNDING, dot, finite, harmless, sizes
 
 
 class Sample(NamedTuple):
@@ -137,7 +137,7 @@ class Comparison:
                 return False
             first = gaps[int(np.argmax(beyond))]
             length = sizes(first)[1]
-            along = [low < gap @ (first / length) / length < high for gap in gaps]
+            along = [low < dot(gap, first / length) / length < high for gap in gaps]
             if np.mean(along) >= share and np.mean(beyond) >= 0.5:
                 return True
         return False

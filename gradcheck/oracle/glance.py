@@ -12,7 +12,7 @@ import numpy as np
 
 from gradcheck.arrays import EPS, Vector
 from gradcheck.claim import Claim
-from gradcheck.measures import LEAST_FAULT, extremes, norm
+from gradcheck.measures import LEAST_FAULT, dot, extremes, norm
 from gradcheck.subject.base import Slot
 
 # For each dtype: the worst relative tolerance that is accepted, the number of directions, and by
@@ -71,14 +71,14 @@ def _attempt(
             step = h * scale * min(1, level / signal)
             for _ in range(8):  # a slope near zero would hide a wrong factor
                 part = claim.probes.signed(slot.form.length, step, move[slot.span])
-                slope = float(g[slot.span].dot(part))
+                slope = dot(g[slot.span], part)
                 if abs(slope) > 0.2 * step * size:
                     break
             claimed += slope
         ahead = claim.subject.forward(x + move, spare=True)
         behind = claim.subject.forward(np.subtract(x, move, out=move), spare=True)
         behind -= ahead
-        if not abs(float(claim.u.dot(behind)) / 2 + claimed) <= tolerance:
+        if not abs(dot(claim.u, behind) / 2 + claimed) <= tolerance:
             return {}, ahead
     return {n: max(4 * LEAST_FAULT, margin * s) for n, s in sharpness.items() if s <= worst}, None
 

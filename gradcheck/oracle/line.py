@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gradcheck import arrays
 from gradcheck.arrays import SMALLEST, Vector
 from gradcheck.claim import Claim
-from gradcheck.measures import finite, norm
+from gradcheck.measures import dot, finite, norm
 from gradcheck.subject.base import Slot
 
 Entries = NDArray[np.intp]
@@ -49,7 +49,7 @@ class Line:
         """Between the steps of neighbouring rungs."""
         self._at = entries + slot.span.start
         self._x, self._g = claim.x[self._at], claim.g[self._at]
-        self.claimed = float(self._g @ direction)
+        self.claimed = dot(self._g, direction)
         self.reached = np.zeros(claim.y.size, bool)
         """The outputs that some step has changed."""
         self._rungs: dict[float, Rung | None] = {}
@@ -107,5 +107,5 @@ class Line:
             return None
         self.reached |= (ahead != 0) | (behind != 0)
         slopes = u * (ahead - behind) / (2 * step)
-        gap = float(slopes.sum() - self._g @ (taken / step))
+        gap = float(slopes.sum() - dot(self._g, taken) / step)
         return Rung(gap, norm(slopes), u * (ahead + behind)) if math.isfinite(gap) else None

@@ -160,7 +160,8 @@ def _declared(function: Callable[..., Any]) -> list[str]:
     if inspect.isbuiltin(function):
         return []
     try:
-        parameters = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):
+        signature = getattr(function, "__signature__", None) or inspect.signature(function)
+        parameters = signature.parameters.values()
+    except (AttributeError, TypeError, ValueError):
         return []
     return [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]

@@ -7,8 +7,7 @@ import dataclasses
 import inspect
 import re
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import torch
@@ -141,7 +140,9 @@ class TorchSubject(Subject):
     def _run(self, x: Vector, layout: Layout, spare: bool) -> Run:
         __tracebackhide__ = True
         torch._C._set_grad_enabled(True)
-        torch.set_default_dtype(torch.float64 if self.promoted else self.isolation.default_dtype)
+        torch._C._set_default_dtype(
+            torch.float64 if self.promoted else self.isolation.default_dtype
+        )
         sources: list[torch.Tensor] = []
         given: dict[int, torch.Tensor] = {}
         for _, form, span, position in self.slots:
@@ -153,16 +154,21 @@ class TorchSubject(Subject):
             else:
                 source = arrays.borrow(values, form).requires_grad_()
                 # A copy is not a leaf, so the subject may work on it in place.
-                given[position] = source if as_it_is else arrays.build(source, form, layout)
+                if as_it_is or (layout == "own" and not form.order):
+                    given[position] = source if as_it_is else source.clone()
+                else:
+                    given[position] = arrays.build(source, form, layout)
             sources.append(source)
-        versions = [tensor._version for tensor in given.values()]
+        versions = [] if spare and self._met else [t._version for t in given.values()]
         passed = self._values(given, layout)
         loans = self.isolation.loans
         if loans or not self._met:
             loans.lend({key: passed[i] for key, i in self.aliases.items()}, self._convert)
-        with nullcontext() if self._met else loans.discovering():
+        if self._met:
             result = self._evaluate(passed)
-        if not self._met:
+        else:
+            with loans.discovering():
+                result = self._evaluate(passed)
             self._met = True
             self._in_place = versions != [tensor._version for tensor in given.values()]
         if type(result) is torch.Tensor and result.layout is torch.strided:
@@ -220,8 +226,11 @@ def _module_of(code: Any) -> nn.Module | None:
 def _unwrap(code: Any) -> Callable[..., Any]:
     """The code as a callable. A Function gets the signature of its `forward`, less `ctx`."""
     owner = _function_of(code)
-    if owner is None:
-        return code
+    return code if owner is None else _with_signature(owner)
+
+
+@lru_cache(maxsize=64)
+def _with_signature(owner: Any) -> Callable[..., Any]:
     signature = inspect.signature(owner.forward)
     if owner.setup_context is torch.autograd.Function.setup_context:
         rest = [p for i, p in enumerate(signature.parameters.values()) if i or p.kind > 1]

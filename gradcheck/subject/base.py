@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from gradcheck import arrays
 from gradcheck.arrays import Form, Layout, Vector
+from gradcheck.measures import finite
 from gradcheck.subject.arguments import Arguments, Leaf
 from gradcheck.subject.isolation import Isolation
 
@@ -170,7 +171,8 @@ class Subject(ABC):
             arrays.write(self.x[slot.span], values, slot.form)
         # Entries such as the -inf of a mask read as zero, and are put back for each call.
         self._fixed: tuple[NDArray[np.bool_], Vector] | None = None
-        if not np.isfinite(self.x @ self.x) and (fixed := ~np.isfinite(self.x)).any():
+        if not finite(self.x):
+            fixed = ~np.isfinite(self.x)
             self._fixed = fixed, self.x[fixed]
             self.x[fixed] = 0
             for slot in self.slots:

@@ -33,7 +33,7 @@ def pull(
         if source.grad is not None:  # reversible layers set it as a side effect
             gradients[i] = source.grad if gradients[i] is None else source.grad + gradients[i]
             source.grad = None
-    if any(gradient is None for gradient in gradients):
+    if [gradient for gradient in gradients if gradient is None]:
         reached = set(map(id, _leaves(roots)))
         for i, source in enumerate(sources):
             if gradients[i] is None and id(source) in reached:
