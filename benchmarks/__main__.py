@@ -22,9 +22,8 @@ def main() -> None:
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()!r}")
     libraries = ", ".join(f"{n} {version(n)}" for n in ("torch", "numpy", "scipy", "scikit-learn"))
-    print(
-        f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}, {libraries}"
-    )
+    cores = f"{os.cpu_count()} {platform.machine()} cores"
+    print(f"{cores}, Python {platform.python_version()}, {libraries}")
     for part in options.parts or PARTS:
         module = importlib.import_module(f"benchmarks.{part}")
         if part == "verdicts":
