@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, cached_property
 from itertools import islice
@@ -80,16 +81,23 @@ class _Point:
 
     def __init__(self, claim: Claim, glanced: bool = False) -> None:
         self.claim, self.glanced = claim, glanced
+        self._pairs: list[list[_Point]] = []
 
     @cached_property
     def around(self) -> Neighbourhood:
         return Neighbourhood(self.claim, self.claim.subject)
 
-    @cached_property
-    def beside(self) -> list[_Point]:
-        """Two points on opposite sides, clear of any kink or tie that this one is on."""
-        points = islice(self.claim.nearby(self.claim.eps**0.2), 2)
-        return [_Point(claim) for x in points if (claim := self.claim.attempt(x=x))]
+    def beside(self) -> Iterator[list[_Point]]:
+        """Pairs of points on opposite sides, clear of any kink or tie that this one is on.
+
+        In half precision few random moves part a tie by enough for a step, so there are several.
+        """
+        eps = self.claim.eps
+        for i, amplitude in enumerate([eps**0.2, *[0.6] * (6 if eps > 1e-4 else 0)]):
+            if i == len(self._pairs):
+                points = islice(self.claim.nearby(amplitude), 2)
+                self._pairs.append([_Point(c) for x in points if (c := self.claim.attempt(x=x))])
+            yield self._pairs[i]
 
     def judge(self, slot: Slot) -> Ruling:
         claim = self.claim
@@ -102,24 +110,24 @@ class _Point:
         if not (isinstance(here, Doubt) or tied or self.around.jumps(slot)):
             return here
         # A kink, a tie or an edge. Prove the formula beside it, and the claim must lie between.
-        beside = []
-        for point in self.beside:
-            if isinstance(ruling := point._if_regular(slot), Disagreement):
-                return here if isinstance(here, Disagreement) else ruling
-            beside.append(ruling)
-        proven = [ruling for ruling in beside if isinstance(ruling, Agreement)]
-        if len(proven) == 2:
-            return judge_special(claim, slot, self.around) or max(
-                proven, key=lambda a: a.resolution or 0
-            )
-        if self.around.jumps(slot):  # unproven as they are, the claim may contradict its neighbours
-            special = judge_special(claim, slot, self.around)
-            if isinstance(special, Disagreement):
-                return special
-        if isinstance(here, Disagreement) and self.around.jumps(slot):
-            return Doubt(
-                f"the gradient for `{slot.name}` changes too fast here to measure", _SHARPEN
-            )
+        for pair in self.beside():
+            proven = []
+            for point in pair:
+                if isinstance(ruling := point._if_regular(slot), Disagreement):
+                    return here if isinstance(here, Disagreement) else ruling
+                if isinstance(ruling, Agreement):
+                    proven.append(ruling)
+            if len(proven) == 2:
+                blurrier = max(proven, key=lambda a: a.resolution or 0)
+                return judge_special(claim, slot, self.around) or blurrier
+            if not self.around.jumps(slot):
+                return here
+        # Unproven as they are, the claim may contradict its neighbours.
+        if isinstance(special := judge_special(claim, slot, self.around), Disagreement):
+            return special
+        if isinstance(here, Disagreement):
+            reason = f"the gradient for `{slot.name}` changes too fast here to measure"
+            return Doubt(reason, _SHARPEN)
         return here
 
     def _if_regular(self, slot: Slot) -> Ruling | None:

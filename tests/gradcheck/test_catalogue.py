@@ -52,8 +52,10 @@ def test_a_kernel_of_one_dtype_is_judged_on_its_kinks(name, dtype):
             raise TypeError(f"this kernel takes {dtype}")
         return case.subject(x)
 
-    report = check(kernel, (case.inputs(0)[0].to(dtype),), raise_exception=False)
-    assert report.verdict == ("fail" if case.fault else "pass"), report
+    for seed in range(4):
+        x = case.inputs(seed)[0].to(dtype)
+        report = check(kernel, (x,), seed=seed, raise_exception=False)
+        assert report.verdict == ("fail" if case.fault else "pass"), report
 
 
 def test_the_table_counts_each_checkers_mistakes(monkeypatch):
