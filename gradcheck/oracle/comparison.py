@@ -14,7 +14,7 @@ import numpy as np
 from gradcheck import probes
 from gradcheck.arrays import Vector
 from gradcheck.claim import Claim
-from gradcheck.measures import WORST_ROUNDING, dot, finite, harmless, sizes
+from gradcheck.measures import WORST_ROUNDING, dot, finite, harmless, norm, sizes
 
 
 class Sample(NamedTuple):
@@ -126,7 +126,7 @@ class Comparison:
         return np.asarray(np.median(gaps, axis=0)) if gaps else np.full(2, np.inf)
 
     def _persists(self, span: slice, amplitude: float, allowed: Callable[[Sample], Vector]) -> bool:
-        """Whether the gap stays too large, and keeps its direction, from point to point."""
+        """Whether the gap stays too large, and keeps its direction or its factor, as x moves."""
         for count, share, low, high in ((4, 1.0, 0.8, 1.25), (12, 0.75, 0.4, np.inf)):
             samples = self._near(span, amplitude, count)
             gaps = [s.actual[span] - s.expected[span] for s in samples]
@@ -139,6 +139,8 @@ class Comparison:
             length = sizes(first)[1]
             along = [low < dot(gap, first / length) / length < high for gap in gaps]
             if np.mean(along) >= share and np.mean(beyond) >= 0.5:
+                return True
+            if all(beyond) and _one_factor(gaps, [s.expected[span] for s in samples]):
                 return True
         return False
 
@@ -154,3 +156,16 @@ class Comparison:
             u = probes.held_upstream(claim.subject.outputs, factor * claim.u)
             samples.append(self._sample(x, u))
         return [s for s in samples[:count] if finite(s.actual[span]) and finite(s.expected[span])]
+
+
+def _one_factor(gaps: list[Vector], truths: list[Vector]) -> bool:
+    """Near a tie or a pole the truth itself changes from point to point, and a fault with it."""
+    lengths = [norm(truth) for truth in truths]
+    if len(gaps) < 4 or not all(lengths):
+        return False
+    factors = [dot(gap / n, t / n) for gap, t, n in zip(gaps, truths, lengths, strict=True)]
+    factor = float(np.median(factors))
+    return all(
+        norm(gap - factor * truth) < 0.2 * norm(gap)
+        for gap, truth in zip(gaps, truths, strict=True)
+    )

@@ -5,6 +5,7 @@ import torch
 
 from benchmarks import verdicts
 from benchmarks.planted import CASES
+from benchmarks.planted.case import operation
 from gradcheck import check
 
 
@@ -56,6 +57,17 @@ def test_a_kernel_of_one_dtype_is_judged_on_its_kinks(name, dtype):
         x = case.inputs(seed)[0].to(dtype)
         report = check(kernel, (x,), seed=seed, raise_exception=False)
         assert report.verdict == ("fail" if case.fault else "pass"), report
+
+
+@pytest.mark.parametrize("factor", [1.0, 1.1])
+def test_a_wrong_factor_shows_where_any_move_picks_another_maximum(factor):
+    x = torch.linspace(8, 8.5, 9).bfloat16()  # neighbouring bfloat16 numbers
+    kernel = operation(
+        torch.max, lambda dy, x: factor * dy * (m := x == x.max()) / m.sum(), torch.bfloat16
+    )
+    for seed in range(4):
+        report = check(kernel, (x,), against=torch.max, seed=seed, raise_exception=False)
+        assert report.verdict == ("pass" if factor == 1 else "fail"), report
 
 
 def test_the_table_counts_each_checkers_mistakes(monkeypatch):

@@ -231,3 +231,8 @@ def test_the_exported_strategy_keeps_to_the_signature(inputs):
     assert set(binary) <= {0, 1}
     assert set(sign) <= {-1, 1}
     assert set(index) <= set(range(n))
+
+
+@pytest.mark.cuda
+def test_a_module_on_a_gpu_is_searched_there():
+    assert search(torch.nn.Linear(3, 2).cuda(), ("... 3",), examples=30).figures["judged"] == 30
