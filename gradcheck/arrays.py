@@ -28,6 +28,8 @@ REAL = {name: name for name in EPS} | {
 }
 """Each dtype that can be differentiated, and the dtype of its parts."""
 
+_LARGE = 50_000
+"""NumPy copies fewer entries than this sooner, and torch more, above all in another layout."""
 _modules = sys.modules
 _names: dict[Any, str] = {float: "float64", complex: "complex128"}
 
@@ -131,9 +133,12 @@ def to_numpy(value: Any) -> NDArray[Any]:
     return array
 
 
-def write(target: Vector, values: NDArray[Any], form: Form) -> None:
-    """Store the values in a flat vector."""
-    shaped(target, form)[...] = values
+def write(target: Vector, values: Any, form: Form) -> None:
+    """Store an array, a tensor or a number in a flat vector."""
+    if target.size > _LARGE and form.parts == 1 and is_tensor(values) and not is_sparse(values):
+        _modules["torch"].from_numpy(shaped(target, form)).copy_(values.detach())
+    else:
+        shaped(target, form)[...] = to_numpy(values)
 
 
 def shaped(vector: Vector, form: Form) -> NDArray[Any]:
@@ -169,7 +174,7 @@ def build(values: Any, form: Form, layout: Layout = "own") -> Any:
         array = _build_array(to_numpy(values), form, strides, layout == "broadcast")
         return array if form.kind == "array" else array.view(np.matrix)
     torch = _modules["torch"]
-    if isinstance(values, np.ndarray) and _is_native(form):  # NumPy is quicker on small arrays
+    if isinstance(values, np.ndarray) and values.size <= _LARGE and _is_native(form):
         return torch.from_numpy(_build_array(values, form, strides, layout == "broadcast"))
     source = values if is_tensor(values) else torch.from_numpy(_portable(values))
     dtype = getattr(torch, form.dtype)

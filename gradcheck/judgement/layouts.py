@@ -73,6 +73,7 @@ def _relation_holds(claim: Claim, call: Call) -> bool:
         u += claim.u
     else:
         expected, u = claim.g.copy(), claim.u.copy()
+    call.release()
     u *= factor
     varied = claim.subject.call(claim.x, "strided")
     residual = varied.backward(u, "strided")

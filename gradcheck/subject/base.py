@@ -167,8 +167,7 @@ class Subject(ABC):
         self.slots = slots_of((name, form, i) for name, form, i in members if form and form.length)
         self.x = np.empty(length(self.slots))
         for slot in self.slots:
-            values = arrays.to_numpy(self.leaves[slot.position].value)
-            arrays.write(self.x[slot.span], values, slot.form)
+            arrays.write(self.x[slot.span], self.leaves[slot.position].value, slot.form)
         # Entries such as the -inf of a mask read as zero, and are put back for each call.
         self._fixed: tuple[NDArray[np.bool_], Vector] | None = None
         if not finite(self.x):
@@ -246,7 +245,7 @@ class Call:
                 )
                 raise Malformed(slot.name, "forward", summary)
             self.forms.append(form)
-            arrays.write(self.y[slot.span], arrays.to_numpy(value), form)
+            arrays.write(self.y[slot.span], value, form)
         if subject.infinite is not None:
             self.y[subject.infinite] = 0
 
@@ -297,6 +296,11 @@ class Call:
         intact = all(arrays.same(built, values) for values, built in self._upstream.values())
         return names if intact else [*names, "upstream"]
 
+    def release(self) -> None:
+        """Free the graph and the copies, so that the next call finds their memory in the cache."""
+        del self._run, self._upstream
+        self.spent = True
+
     def _start(self, spare: bool = False) -> None:
         __tracebackhide__ = True
         self.subject.calls["forward"] += 1
@@ -304,7 +308,10 @@ class Call:
         self._run, self.spent = self.subject._run(self._x, self._layout, spare), False
 
 
-def _numbers(gradient: Any, slot: Slot) -> NDArray[Any]:
+def _numbers(gradient: Any, slot: Slot) -> Any:
+    shaped_alike = getattr(gradient, "shape", None) == slot.form.shape
+    if shaped_alike and arrays.dtype_name(gradient) == slot.form.dtype:
+        return gradient
     values, name, shape = arrays.to_numpy(gradient), slot.name, slot.form.shape
     if values.dtype.kind not in "biufc":
         raise TypeError(f"the gradient for `{name}` is a {type(gradient).__name__}, not an array")
