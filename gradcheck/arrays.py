@@ -133,12 +133,17 @@ def to_numpy(value: Any) -> NDArray[Any]:
     return array
 
 
-def write(target: Vector, values: Any, form: Form) -> None:
-    """Store an array, a tensor or a number in a flat vector."""
+def write(target: Vector, values: Any, form: Form, add: bool = False) -> None:
+    """Store an array, a tensor or a number in a flat vector, or add it to what is there."""
+    view: Any = shaped(target, form)
     if target.size > _LARGE and form.parts == 1 and is_tensor(values) and not is_sparse(values):
-        _modules["torch"].from_numpy(shaped(target, form)).copy_(values.detach())
+        view, values = _modules["torch"].from_numpy(view), values.detach().cpu()
     else:
-        shaped(target, form)[...] = to_numpy(values)
+        values = to_numpy(values)
+    if add:
+        view += values
+    else:
+        view[...] = values
 
 
 def shaped(vector: Vector, form: Form) -> NDArray[Any]:

@@ -7,6 +7,7 @@ for `k * (u + c)`, strided and on strided inputs, must be `k` times the sum of t
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -76,16 +77,15 @@ def _relation_holds(claim: Claim, call: Call) -> bool:
     call.release()
     u *= factor
     varied = claim.subject.call(claim.x, "strided")
-    residual = varied.backward(u, "strided")
-    expected *= factor
-    residual -= expected
+    expected *= -factor
+    scales = [norm(expected[s.span]) for s in slots]
+    residual = varied.backward(u, "strided", onto=expected)
     varied.y -= claim.y
     share = harmless(claim.dtype) if claim.eps > 1e-10 else 1e-9
     return norm(varied.y) <= share * norm(claim.y) and all(
-        not (gap := norm(residual[s.span]))
+        (gap := norm(residual[s.span])) <= share * scale < math.inf
         or gap <= -factor * share * norm(claim.g[s.span])
-        or gap <= share * norm(expected[s.span])
-        for s in slots
+        for s, scale in zip(slots, scales, strict=True)
     )
 
 

@@ -255,8 +255,8 @@ class Call:
         forms = (*self.forms, *(slot.form for slot in self.subject.slots))
         return max((arrays.REAL[form.dtype] for form in forms), key=arrays.EPS.__getitem__)
 
-    def backward(self, u: Vector, layout: Layout = "own") -> Vector:
-        """The gradient of `u @ y`. Sets `missing`, the slots that got None."""
+    def backward(self, u: Vector, layout: Layout = "own", onto: Vector | None = None) -> Vector:
+        """The gradient of `u @ y`, added `onto` a vector if given. Sets `missing`: who got None."""
         __tracebackhide__ = True
         subject = self.subject
         if self.spent:
@@ -269,16 +269,16 @@ class Call:
             plain = form._replace(order=None) if form.order else form
             self._upstream[slot.position] = values, arrays.build(values, plain, layout)
         gradients = self._run.backward({i: built for i, (_, built) in self._upstream.items()})
-        g = np.empty(self._x.size)
+        g, add = (np.empty(self._x.size), False) if onto is None else (onto, True)
         self.missing: list[Slot] = []
         self.malformed: list[Malformed] = []
         for slot, gradient in zip(subject.slots, gradients, strict=True):
             if gradient is None:
-                g[slot.span] = 0
+                arrays.write(g[slot.span], 0.0, slot.form, add)
                 self.missing.append(slot)
                 continue
             try:
-                arrays.write(g[slot.span], _numbers(gradient, slot), slot.form)
+                arrays.write(g[slot.span], _numbers(gradient, slot), slot.form, add)
             except Malformed as fault:
                 g[slot.span] = np.nan
                 self.malformed.append(fault)
