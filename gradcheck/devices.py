@@ -20,10 +20,12 @@ from gradcheck.measures import WORST_ROUNDING, finite, norm
 from gradcheck.probes import Probes
 from gradcheck.report import Report, deliver
 from gradcheck.subject.autograd import TorchSubject
-from gradcheck.subject.base import Malformed, Slot, Subject
+from gradcheck.subject.base import Subject
 from gradcheck.subject.binding import validate
+from gradcheck.subject.call import Malformed
 from gradcheck.subject.isolation import Isolation
 from gradcheck.subject.manual import Manual
+from gradcheck.subject.slots import Slot
 
 _CPU = torch.device("cpu")
 

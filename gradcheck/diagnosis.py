@@ -15,7 +15,7 @@ from gradcheck.oracle.kinks import Violation
 from gradcheck.oracle.line import Line
 from gradcheck.patterns import Factor, Pattern, Truth, explain
 from gradcheck.report import Finding
-from gradcheck.subject.base import Slot
+from gradcheck.subject.slots import Slot
 
 
 def wrong_gradient(claim: Claim, slot: Slot, truth: Truth, source: str, forward: Claim) -> Finding:

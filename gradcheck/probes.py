@@ -11,7 +11,8 @@ from gradcheck.arrays import EPS, REAL, Vector
 from gradcheck.measures import room, spread
 
 if TYPE_CHECKING:
-    from gradcheck.subject.base import Slot, Subject
+    from gradcheck.subject.base import Subject
+    from gradcheck.subject.slots import Slot
 
 _POOL = 8191
 """Longer vectors repeat this many draws. A prime, so that no axis lines up with the period."""

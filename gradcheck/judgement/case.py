@@ -17,7 +17,9 @@ from gradcheck.judgement.precision import judge_precision
 from gradcheck.judgement.twin import Twin
 from gradcheck.measures import finite, norm
 from gradcheck.report import Finding
-from gradcheck.subject.base import Malformed, Slot, Subject
+from gradcheck.subject.base import Subject
+from gradcheck.subject.call import Malformed
+from gradcheck.subject.slots import Slot
 
 _MOST_OUTPUTS = 4
 """This many outputs, the smallest, are also judged one at a time."""

@@ -13,7 +13,7 @@ import numpy as np
 from gradcheck.claim import Agreement, Claim, Disagreement, Doubt, Ruling
 from gradcheck.measures import WORST_RESOLUTION, finite, norm, peak, room
 from gradcheck.probes import inward
-from gradcheck.subject.base import Slot
+from gradcheck.subject.slots import Slot
 
 
 def livelier(claim: Claim, slot: Slot, gap: float) -> Claim | None:

@@ -19,7 +19,7 @@ from gradcheck.oracle.glance import glance
 from gradcheck.oracle.kinks import find_violation
 from gradcheck.oracle.nearby import Neighbourhood
 from gradcheck.oracle.survey import survey
-from gradcheck.subject.base import Slot
+from gradcheck.subject.slots import Slot
 
 _SHARPEN = "give a twin with against=, or try inputs on which this gradient is larger"
 _MOVE = "move the input into the interior of the function's domain"

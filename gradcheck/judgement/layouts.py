@@ -20,7 +20,9 @@ from gradcheck.judgement.formula import judge_formula
 from gradcheck.measures import finite, harmless, heavy, norm, sizes
 from gradcheck.oracle.comparison import Comparison, Sample
 from gradcheck.patterns import Pattern, Truth, explain
-from gradcheck.subject.base import Call, Slot, Subject
+from gradcheck.subject.base import Subject
+from gradcheck.subject.call import Call
+from gradcheck.subject.slots import Slot
 
 Compute = Callable[[Vector, Vector], Vector]
 _STRIDES = (

@@ -17,7 +17,8 @@ from gradcheck.oracle.comparison import Comparison, Sample
 from gradcheck.oracle.nearby import Neighbourhood
 from gradcheck.patterns import Pattern, Truth, explain
 from gradcheck.report import Finding
-from gradcheck.subject.base import Slot, Subject
+from gradcheck.subject.base import Subject
+from gradcheck.subject.slots import Slot
 
 
 @dataclass

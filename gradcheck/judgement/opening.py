@@ -14,7 +14,9 @@ from gradcheck.measures import finite
 from gradcheck.probes import Probes
 from gradcheck.report import Finding, listed
 from gradcheck.subject import trees
-from gradcheck.subject.base import Call, Malformed, Slot, Subject
+from gradcheck.subject.base import Subject
+from gradcheck.subject.call import Call, Malformed
+from gradcheck.subject.slots import Slot
 
 
 def open_case(

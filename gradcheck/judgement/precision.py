@@ -13,7 +13,8 @@ from gradcheck.judgement.flushing import flushable, livelier
 from gradcheck.measures import WORST_ROUNDING, dot, finite, heavy, norm, peak
 from gradcheck.patterns import Pattern, Truth, explain
 from gradcheck.report import Finding
-from gradcheck.subject.base import Slot, Subject
+from gradcheck.subject.base import Subject
+from gradcheck.subject.slots import Slot
 
 
 def judge_precision(

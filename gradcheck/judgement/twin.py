@@ -9,7 +9,8 @@ from gradcheck.judgement.flushing import further_in, unless_flushed
 from gradcheck.judgement.formula import judge_formula, judge_non_finite
 from gradcheck.judgement.matching import Match
 from gradcheck.measures import finite, harmless, norm
-from gradcheck.subject.base import Slot, Subject
+from gradcheck.subject.base import Subject
+from gradcheck.subject.slots import Slot
 
 RAISED_BY_TWIN = "This was raised by the twin, which was passed as against=."
 

@@ -12,7 +12,7 @@ from gradcheck.claim import Claim
 from gradcheck.measures import harmless, norm, room
 from gradcheck.oracle.ladder import CONFIDENCE, climb, credible, follow
 from gradcheck.oracle.line import Entries, Line, Slope
-from gradcheck.subject.base import Slot
+from gradcheck.subject.slots import Slot
 
 _MOST_BANDS = 8
 

@@ -13,7 +13,7 @@ import numpy as np
 from gradcheck.arrays import EPS, Vector
 from gradcheck.claim import Claim
 from gradcheck.measures import LEAST_FAULT, dot, extremes, norm
-from gradcheck.subject.base import Slot
+from gradcheck.subject.slots import Slot
 
 # For each dtype: the worst relative tolerance that is accepted, the number of directions, and by
 # how much the stated resolution exceeds the tolerance to allow for an unlucky direction.

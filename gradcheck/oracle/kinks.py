@@ -16,7 +16,7 @@ from gradcheck import probes
 from gradcheck.arrays import Vector
 from gradcheck.measures import finite, harmless, peak
 from gradcheck.oracle.nearby import AMPLITUDE, Neighbourhood
-from gradcheck.subject.base import Slot
+from gradcheck.subject.slots import Slot
 
 _ROUNDS, _ROUNDS_PER_SUSPECT = 14, 4
 

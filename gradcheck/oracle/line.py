@@ -12,7 +12,7 @@ from gradcheck import arrays
 from gradcheck.arrays import SMALLEST, Vector
 from gradcheck.claim import Claim
 from gradcheck.measures import dot, finite, norm
-from gradcheck.subject.base import Slot
+from gradcheck.subject.slots import Slot
 
 Entries = NDArray[np.intp]
 

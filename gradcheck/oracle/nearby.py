@@ -9,7 +9,8 @@ import numpy as np
 from gradcheck.arrays import Vector
 from gradcheck.claim import Claim
 from gradcheck.measures import finite, norm, peak
-from gradcheck.subject.base import Slot, Subject
+from gradcheck.subject.base import Subject
+from gradcheck.subject.slots import Slot
 
 AMPLITUDE = 3e-7
 """A few float32 ulps, so that float32 hidden in float64 shows its rounding."""

@@ -12,7 +12,7 @@ from gradcheck.oracle.differences import Block
 from gradcheck.oracle.ladder import CONFIDENCE
 from gradcheck.oracle.line import Line
 from gradcheck.patterns import Truth
-from gradcheck.subject.base import Slot
+from gradcheck.subject.slots import Slot
 
 _FEW = 32
 """Up to this many entries are each measured; of more, a sample."""

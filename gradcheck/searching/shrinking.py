@@ -23,7 +23,7 @@ def shrink(
     example: Example, fails: Callable[[Example], bool], others: list[Example], dtype: str
 ) -> Example:
     """Take any simpler example that still fails, until none does. `others` lend their options."""
-    tried = {repr(example.values)}
+    tried = {_key(example)}
     improved = True
     while improved:
         improved = False
@@ -34,15 +34,18 @@ def shrink(
         ):
             candidates = simpler(example)
             while (candidate := next(candidates, None)) and len(tried) < _MOST_TRIES:
-                key = repr(
-                    [
-                        v.tobytes() + repr(v.shape).encode() if isinstance(v, np.ndarray) else v
-                        for v in candidate.values
-                    ]
-                )
-                if key not in tried and (tried.add(key) or fails(candidate)):  # type: ignore[func-returns-value]
+                if (key := _key(candidate)) in tried:
+                    continue
+                tried.add(key)
+                if fails(candidate):
                     example, candidates, improved = candidate, simpler(candidate), True
     return example
+
+
+def _key(example: Example) -> str:
+    return repr(
+        [(v.tobytes(), v.shape) if isinstance(v, np.ndarray) else v for v in example.values]
+    )
 
 
 def _with(example: Example, position: int, value: Any) -> Example:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import inspect
 import re
 from collections.abc import Callable, Iterable
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, Self
 
 import torch
@@ -26,10 +25,13 @@ from gradcheck.subject.arguments import (
     accepts,
     name_of,
 )
-from gradcheck.subject.base import Run, Slot, Subject, wrong_shape
+from gradcheck.subject.base import Subject
+from gradcheck.subject.call import Run, wrong_shape
+from gradcheck.subject.callables import module_of, unwrap
 from gradcheck.subject.engine import pull
 from gradcheck.subject.isolation import Isolation
 from gradcheck.subject.modules import is_lazy
+from gradcheck.subject.slots import Slot
 
 
 class TorchSubject(Subject):
@@ -45,15 +47,16 @@ class TorchSubject(Subject):
     """Whether the function takes the parameters after the inputs, as a twin may."""
     _met = False
     _in_place = True
+    """Whether it writes to its inputs, as it may until a call has shown otherwise."""
 
     @classmethod
     def bind(
         cls, code: Any, inputs: Any, wrt: Wrt, isolation: Isolation, options: Iterable[int] = ()
     ) -> TorchSubject:
         __tracebackhide__ = True
-        function = _unwrap(code)
+        function = unwrap(code)
         arguments = Arguments(inputs, getattr(function, "forward", function))
-        module = _module_of(code)
+        module = module_of(code)
         if module is not None and any(map(is_lazy, module.state_dict(keep_vars=True).values())):
             function = module = copy.deepcopy(code)
             isolation.replay()
@@ -99,10 +102,10 @@ class TorchSubject(Subject):
         ]
         twin = cls(name_of(code), arguments, chosen, subject.isolation)
         twin.outputs = subject.outputs
-        twin.function = _unwrap(code)
+        twin.function = unwrap(code)
         twin.aliases = dict(getattr(subject, "aliases", {}))
         held = dict(list(enumerate(arguments.leaves))[arguments.n_inputs :])
-        if (module := _module_of(code)) is not None:
+        if (module := module_of(code)) is not None:
             subject.isolation.loans.adopt(module)
             twin.aliases |= _pair(dict(module.named_parameters()), held)
         else:
@@ -139,26 +142,47 @@ class TorchSubject(Subject):
 
     def _run(self, x: Vector, layout: Layout, spare: bool) -> Run:
         __tracebackhide__ = True
+        try:
+            return self._run_once(x, layout, spare)
+        except RuntimeError as error:
+            if self._in_place or "leaf Variable" not in str(error):
+                raise
+            self._in_place = True  # though not at the first call's dtype, layout or values
+            if spare:  # and so perhaps spoilt
+                raise
+        self.isolation.replay()
+        return self._run_once(x, layout, spare)
+
+    def _tensors(
+        self, x: Vector, layout: Layout, spare: bool
+    ) -> tuple[list[torch.Tensor], dict[int, torch.Tensor]]:
+        """The graph's leaves, and what the subject gets: copies of them, if it works in place."""
+        sources, given = [], {}
+        for _, form, span, position in self.slots:
+            values = arrays.shaped(x[span], form)
+            plain = layout == "own" and not form.order
+            is_parameter = position in self._parameters
+            if self._in_place and not is_parameter:
+                source = arrays.borrow(values, form).requires_grad_()
+                given[position] = source.clone() if plain else arrays.build(source, form, layout)
+            else:
+                data = (
+                    arrays.borrow(values, form)
+                    if spare and plain and not self._in_place
+                    else arrays.build(values, form, "own" if is_parameter else layout)
+                )
+                source = nn.Parameter(data) if is_parameter else data.requires_grad_()
+                given[position] = source
+            sources.append(source)
+        return sources, given
+
+    def _run_once(self, x: Vector, layout: Layout, spare: bool) -> Run:
+        __tracebackhide__ = True
         torch._C._set_grad_enabled(True)
         torch._C._set_default_dtype(
             torch.float64 if self.promoted else self.isolation.default_dtype
         )
-        sources: list[torch.Tensor] = []
-        given: dict[int, torch.Tensor] = {}
-        for _, form, span, position in self.slots:
-            values = arrays.shaped(x[span], form)
-            as_it_is = spare and layout == "own" and not form.order and not self._in_place
-            if position in self._parameters:
-                data = arrays.borrow(values, form) if as_it_is else arrays.build(values, form)
-                source = given[position] = nn.Parameter(data)
-            else:
-                source = arrays.borrow(values, form).requires_grad_()
-                # A copy is not a leaf, so the subject may work on it in place.
-                if as_it_is or (layout == "own" and not form.order):
-                    given[position] = source if as_it_is else source.clone()
-                else:
-                    given[position] = arrays.build(source, form, layout)
-            sources.append(source)
+        sources, given = self._tensors(x, layout, spare)
         versions = [] if spare and self._met else [t._version for t in given.values()]
         passed = self._values(given, layout)
         loans = self.isolation.loans
@@ -210,42 +234,6 @@ class TorchSubject(Subject):
         if self.wide and (tensor.is_floating_point() or tensor.is_complex()):
             dtype = torch.promote_types(dtype, torch.float64)
         return tensor.to(self.device or tensor.device, dtype, copy=True)
-
-
-def _function_of(code: Any) -> Any:
-    """The `autograd.Function` that is the code or whose `apply` is, if there is one."""
-    owner = getattr(code, "__self__", code)
-    return owner if isinstance(owner, type) and issubclass(owner, torch.autograd.Function) else None
-
-
-def _module_of(code: Any) -> nn.Module | None:
-    owner = getattr(code, "__self__", code)
-    return owner if isinstance(owner, nn.Module) else None
-
-
-def _unwrap(code: Any) -> Callable[..., Any]:
-    """The code as a callable. A Function gets the signature of its `forward`, less `ctx`."""
-    owner = _function_of(code)
-    return code if owner is None else _with_signature(owner)
-
-
-@lru_cache(maxsize=64)
-def _with_signature(owner: Any) -> Callable[..., Any]:
-    signature = inspect.signature(owner.forward)
-    if owner.setup_context is torch.autograd.Function.setup_context:
-        rest = [p for i, p in enumerate(signature.parameters.values()) if i or p.kind > 1]
-        signature = signature.replace(parameters=rest)
-
-    def apply(*args: Any, **kwargs: Any) -> Any:
-        __tracebackhide__ = True
-        if kwargs:  # `apply` takes none
-            bound = signature.bind(*args, **kwargs)
-            bound.apply_defaults()
-            args = bound.args
-        return owner.apply(*args)
-
-    apply.__signature__ = signature  # type: ignore[attr-defined]
-    return apply
 
 
 def _pair(parameters: dict[str, nn.Parameter], held: dict[int, Leaf]) -> dict[int, int]:

@@ -12,10 +12,12 @@ from gradcheck import arrays
 from gradcheck.arrays import Layout, Vector
 from gradcheck.subject import trees
 from gradcheck.subject.arguments import Arguments, WrongType, Wrt, name_of
-from gradcheck.subject.base import Run, Slot, Subject
+from gradcheck.subject.base import Subject
+from gradcheck.subject.call import Run
 from gradcheck.subject.isolation import Isolation
 from gradcheck.subject.layers import Layer
 from gradcheck.subject.returns import chained, read_gradients
+from gradcheck.subject.slots import Slot
 
 Function = Callable[..., Any]
 Apply = Callable[..., Any]

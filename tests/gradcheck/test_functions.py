@@ -179,3 +179,18 @@ def test_dropout_on_a_gpu_is_checkable_and_leaves_its_generator_alone():
     before = torch.cuda.get_rng_state()
     assert check(torch.nn.Dropout(), (A.cuda(),))
     assert torch.equal(torch.cuda.get_rng_state(), before)
+
+
+@pytest.mark.parametrize(
+    ("subject", "x"),
+    [
+        (lambda x: x.double().mul_(2).sin(), torch.tensor([0.3, -1.2])),
+        (lambda x: x.float().mul_(2).sin(), torch.tensor([0.3, -1.2]).double()),
+        (lambda x: x.T.contiguous().mul_(2).sin(), A.detach()),
+        (lambda x: x.clamp_(max=1) if (x > 1).any() else x * 1, torch.tensor([1, 0.3]).double()),
+    ],
+    ids=["in float64", "in float32", "on strided inputs", "on nearby values"],
+)
+def test_code_that_works_in_place_only_on_some_calls_passes(subject, x):
+    report = check(subject, (x,))
+    assert not any("refuses" in note or "float64" in note for note in report.notes)
