@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import random
 import sys
 import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from gradcheck.generators import Generators
 
 if TYPE_CHECKING:
     from gradcheck.subject.modules import Loans
@@ -27,7 +28,6 @@ class Isolation:
         self.seed = (seed * 2654435761 + 97) % 2**31
         self._torch: Any = sys.modules.get("torch")
         self._fill_memory = fill_memory and self._torch is not None
-        self._generators: tuple[Any, ...] = ()
 
     def __enter__(self) -> Isolation:
         # Probes leave the domain on purpose, and what they find there is in the report.
@@ -35,8 +35,7 @@ class Isolation:
             warnings.catch_warnings(action="ignore"),
             np.errstate(all="ignore"),
         ]
-        self._python = random.getstate()
-        self._numpy: Any = np.random.get_state(legacy=False)
+        self._generators = Generators()
         if self._torch:
             self._save_torch(self._torch)
         for context in self._contexts:
@@ -48,18 +47,11 @@ class Isolation:
             context.__exit__(None, None, None)
         if self._torch:
             self._restore_torch(self._torch)
-        random.setstate(self._python)
-        state = self._numpy["state"]
-        if isinstance(state.get("key"), np.ndarray):
-            state["key"] = state["key"].tolist()  # NumPy reads a list five times as fast
-        np.random.set_state(self._numpy)
+        self._generators.restore()
 
     def replay(self) -> None:
         """Rewind the global generators, so that each call draws the same numbers."""
-        random.seed(self.seed)
-        np.random.seed(self.seed)
-        for generator in self._generators:
-            generator.manual_seed(self.seed)
+        self._generators.seed(self.seed)
 
     def fill(self, on: bool) -> None:
         """The filling is a pass over each new tensor, so calls that only confirm go without."""
@@ -70,8 +62,6 @@ class Isolation:
         from gradcheck.subject.modules import Loans
 
         self.loans = Loans()
-        self._generators = (torch.default_generator, *torch.cuda.default_generators)
-        self._states = [generator.get_state() for generator in self._generators]
         self._grad_enabled, self.default_dtype = torch.is_grad_enabled(), torch.get_default_dtype()
         self._deterministic = torch._C._get_deterministic_algorithms()
         self._warn_only = torch._C._get_deterministic_algorithms_warn_only()
@@ -87,5 +77,3 @@ class Isolation:
         torch._C._set_deterministic_algorithms(self._deterministic, warn_only=self._warn_only)
         torch._C._set_default_dtype(self.default_dtype)
         torch._C._set_grad_enabled(self._grad_enabled)
-        for generator, state in zip(self._generators, self._states, strict=True):
-            generator.set_state(state)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import random
 import sys
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from itertools import count
@@ -12,6 +11,7 @@ import numpy as np
 
 from gradcheck import arrays
 from gradcheck.arrays import Vector
+from gradcheck.generators import Generators
 from gradcheck.report import listed
 
 
@@ -27,7 +27,7 @@ def paired(run: Iterable[Any], other: Iterable[Any]) -> Generator[tuple[Step, St
     first, second = _Reader("run", run), _Reader("other", other)
     if first.steps is second.steps:
         raise ValueError("run and other are the same iterator: each needs its own.")
-    callers = _Globals.now()
+    callers = _Globals()
     try:
         for number in count():
             a, b = first.read(number), second.read(number)
@@ -50,32 +50,17 @@ def paired(run: Iterable[Any], other: Iterable[Any]) -> Generator[tuple[Step, St
         callers.restore()
 
 
-class _Globals(NamedTuple):
+class _Globals:
     """What a run may set and rely on across a `yield`: a seed, or an open `torch.no_grad()`."""
 
-    python: Any
-    numpy: Any
-    torch: Any
-
-    @staticmethod
-    def now() -> _Globals:
-        held = None
-        if torch := sys.modules.get("torch"):
-            cuda = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
-            held = torch.get_rng_state(), cuda, torch.is_grad_enabled()
-        numpy: Any = np.random.get_state(legacy=False)
-        if isinstance(key := numpy["state"].get("key"), np.ndarray):
-            numpy["state"]["key"] = key.tolist()  # much quicker to restore
-        return _Globals(random.getstate(), numpy, held)
+    def __init__(self) -> None:
+        self._generators, self._torch = Generators(), sys.modules.get("torch")
+        self._grad_enabled = self._torch and self._torch.is_grad_enabled()
 
     def restore(self) -> None:
-        random.setstate(self.python)
-        np.random.set_state(self.numpy)
-        if self.torch:
-            torch, (cpu, cuda, grad_enabled) = sys.modules["torch"], self.torch
-            torch.set_rng_state(cpu)
-            torch.cuda.set_rng_state_all(cuda)
-            torch.set_grad_enabled(grad_enabled)
+        self._generators.restore()
+        if self._torch:
+            self._torch.set_grad_enabled(self._grad_enabled)
 
 
 class _Reader:
@@ -87,7 +72,7 @@ class _Reader:
                 f"but is a {type(run).__name__}.{hint}"
             )
         self.label, self.steps = label, iter(run)
-        self.globals = None if isinstance(run, list | tuple) else _Globals.now()
+        self.globals = None if isinstance(run, list | tuple) else _Globals()
 
     def read(self, number: int) -> Step | None:
         if self.globals:
@@ -97,7 +82,7 @@ class _Reader:
         except StopIteration:
             return None
         if self.globals:
-            self.globals = _Globals.now()
+            self.globals = _Globals()
         where = f"Step {number} of {self.label}"
         if not isinstance(step, Mapping):
             raise TypeError(f"{where} must map names to arrays, but is a {type(step).__name__}.")
