@@ -69,14 +69,14 @@ def rows(data: Path | None) -> Iterator[Row]:
     yield _right("45 elements, three inputs", Linear.apply, _layer(3, 7, 3), 1)
     yield _right("30 elements, one input", torch.tanh, _tensors((30,)), 1)
 
-    medium = _layer(128, 64, 128)
+    medium = _layer(64, 128, 64)
     ours, theirs = partial(_caught, medium), partial(_rejected, medium)
-    yield race("check, wrong op, 16,500 elements", ours, FAST, theirs, 100)
+    yield race("check, wrong op, 16,400 elements", ours, FAST, theirs, 100)
     yield alone(
         "check, one wrong entry, a million weights", partial(_located, _layer(8, 1000, 1000))
     )
     ours, theirs = (partial(f, Linear.apply, medium) for f in (check, torch.autograd.gradcheck))
-    yield race("check, right op, 16,500 elements", ours, DEFAULT, theirs, 1000)
+    yield race("check, right op, 16,400 elements", ours, DEFAULT, theirs, 1000)
     yield _numpy(10_000)
 
     for size in (8, 1000):

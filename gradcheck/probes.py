@@ -23,25 +23,27 @@ class Probes:
         self.rng = np.random.default_rng(seed)
         self._unused = np.empty(0)
 
-    def signed(self, count: int, scale: float = 1.0, out: Vector | None = None) -> Vector:
+    def signed(self, count: int, scale: float = 1.0) -> Vector:
         """Random signs and magnitudes from 0.5 to 1.5, so that no entry goes unseen."""
+        return _tiled(self.period(count, scale), count)
+
+    def period(self, count: int, scale: float = 1.0) -> Vector:
+        """The draws that `signed` repeats."""
         wanted = min(count, _POOL)
         if wanted > self._unused.size:  # small requests share one draw
             self._unused = self.rng.random(max(wanted, 256)) - 0.5
             self._unused += np.copysign(0.25, self._unused)
         draws, self._unused = self._unused[:wanted], self._unused[wanted:]
-        if count <= _POOL:
-            return np.multiply(draws, 2 * scale, out=out)
-        return _tiled(draws * (2 * scale), count, out)
+        return draws * (2 * scale)
 
     def upstream(self, outputs: list[Slot], dtype: str) -> Vector:
         """An upstream that the dtype holds exactly, as it does the sum of any two entries."""
         count = outputs[-1].span.stop
-        draws = self.signed(min(count, _POOL))
+        draws = self.period(count)
         if dtype != "float64":
             grid = 2 * EPS[dtype]
             draws = np.rint(draws / grid) * grid
-        u = draws if count <= _POOL else _tiled(draws, count, None)
+        u = _tiled(draws, count)
         for slot in outputs:  # an upstream of one sign can nearly cancel, as in a softmax
             first = slot.span.start
             if first + 1 < slot.span.stop and u[first] * u[first + 1] > 0:
@@ -78,9 +80,32 @@ def held_upstream(outputs: list[Slot], u: Vector) -> Vector:
     return np.concatenate([arrays.rounded(u[slot.span], slot.form.dtype) for slot in outputs])
 
 
-def _tiled(draws: Vector, count: int, out: Vector | None) -> Vector:
-    out = np.empty(count) if out is None else out
-    whole = count - count % draws.size
-    out[:whole].reshape(-1, draws.size)[...] = draws
-    out[whole:] = draws[: count - whole]
+def dot_repeated(values: Vector, period: Vector) -> float:
+    """The dot product with a repeated period, which is never written out."""
+    if values.size == period.size:
+        return float(values.dot(period))
+    rows, rest = _folded(values, period.size)
+    return float(np.vecdot(rows, period).sum() + rest.dot(period[: rest.size]))
+
+
+def add_repeated(values: Vector, period: Vector, out: Vector) -> None:
+    if values.size == period.size:
+        np.add(values, period, out=out)
+        return
+    for part, target in zip(_folded(values, period.size), _folded(out, period.size), strict=True):
+        np.add(part, period[: part.shape[-1]], out=target)
+
+
+def _tiled(period: Vector, count: int) -> Vector:
+    if count == period.size:
+        return period
+    out = np.empty(count)
+    for part in _folded(out, period.size):
+        part[...] = period[: part.shape[-1]]
     return out
+
+
+def _folded(values: Vector, width: int) -> tuple[Vector, Vector]:
+    """Views of the whole rows of this width, and of what is left."""
+    whole = values.size - values.size % width
+    return values[:whole].reshape(-1, width), values[whole:]

@@ -1,8 +1,8 @@
 """A backward pass must be linear in its upstream, and blind to how arrays lie in memory.
 
-One relation tests it all on two more backward calls. With `c` a stride-0 upstream, the gradient
-for `k * (u + c)`, strided and on strided inputs, must be `k` times the sum of those for `u` and
-`c`. Only if that fails is each variation tried alone.
+One relation tests it all on two more backward calls. Three gradients must add up to zero: `k` times
+that for `u`; that for `c`, a stride-0 upstream; and that for `-k * u - c`, strided and on strided
+inputs. Only if that fails is each variation tried alone.
 """
 
 from __future__ import annotations
@@ -68,25 +68,22 @@ def _factor(claim: Claim) -> float:
 
 
 def _relation_holds(claim: Claim, call: Call) -> bool:
-    factor, slots = -_factor(claim), claim.subject.slots
-    if claim.u.size > 1:
-        expected = call.backward(claim.u, "broadcast")
-        expected += claim.g
-        u = constant_upstream(claim, claim.u)
-        u += claim.u
-    else:
-        expected, u = claim.g.copy(), claim.u.copy()
+    factor, slots = _factor(claim), claim.subject.slots
+    total, u = claim.g * factor, claim.u * -factor
+    if u.size > 1:
+        call.backward(u, "broadcast", onto=total)
+        for slot in claim.subject.outputs:
+            values = arrays.shaped(u[slot.span], slot.form)
+            values -= values.flat[0]
     call.release()
-    u *= factor
+    scales = [norm(total[s.span]) for s in slots]
     varied = claim.subject.call(claim.x, "strided")
-    expected *= -factor
-    scales = [norm(expected[s.span]) for s in slots]
-    residual = varied.backward(u, "strided", onto=expected)
+    varied.backward(u, "strided", onto=total)
     varied.y -= claim.y
     share = harmless(claim.dtype) if claim.eps > 1e-10 else 1e-9
     return norm(varied.y) <= share * norm(claim.y) and all(
-        (gap := norm(residual[s.span])) <= share * scale < math.inf
-        or gap <= -factor * share * norm(claim.g[s.span])
+        (gap := norm(total[s.span])) <= share * scale < math.inf
+        or gap <= factor * share * norm(claim.g[s.span])
         for s, scale in zip(slots, scales, strict=True)
     )
 

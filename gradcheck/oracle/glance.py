@@ -13,6 +13,7 @@ import numpy as np
 from gradcheck.arrays import EPS, Vector
 from gradcheck.claim import Claim
 from gradcheck.measures import LEAST_FAULT, dot, extremes, norm
+from gradcheck.probes import add_repeated, dot_repeated
 from gradcheck.subject.slots import Slot
 
 # For each dtype: the worst relative tolerance that is accepted, the number of directions, and by
@@ -44,7 +45,8 @@ def _attempt(
     noise, parts = norm(claim.y), []
     for slot in slots:
         values, size = x[slot.span], norm(g[slot.span])
-        high, low = extremes(values)
+        # A sample that misses an outlier only makes the tolerance stricter.
+        high, low = extremes(values if values.size < 50_000 else values[::251])
         scale = (high - low) / 4 if high - low > 1e-3 * abs(high) else abs(high) / 8
         if 1e-280 < size * (scale or 1) < 1e280:
             parts.append((slot, size, scale or 1.0))
@@ -65,22 +67,29 @@ def _attempt(
     if not min(sharpness.values()) <= worst:
         return {}, None
     for _ in range(directions):
-        move = np.zeros_like(x) if len(parts) < len(claim.subject.slots) else np.empty_like(x)
-        claimed = 0.0
+        claimed, moves = 0.0, []
         for (slot, size, scale), signal in zip(parts, signals, strict=True):
             step = h * scale * min(1, level / signal)
             for _ in range(8):  # a slope near zero would hide a wrong factor
-                part = claim.probes.signed(slot.form.length, step, move[slot.span])
-                slope = dot(g[slot.span], part)
+                move = claim.probes.period(slot.form.length, step)
+                slope = dot_repeated(g[slot.span], move)
                 if abs(slope) > 0.2 * step * size:
                     break
             claimed += slope
-        ahead = claim.subject.forward(x + move, spare=True)
-        behind = claim.subject.forward(np.subtract(x, move, out=move), spare=True)
+            moves.append((slot.span, move))
+        ahead = _output_after(claim, moves)
+        behind = _output_after(claim, [(span, -move) for span, move in moves])
         behind -= ahead
         if not abs(dot(claim.u, behind) / 2 + claimed) <= tolerance:
             return {}, ahead
     return {n: max(4 * LEAST_FAULT, margin * s) for n, s in sharpness.items() if s <= worst}, None
+
+
+def _output_after(claim: Claim, moves: list[tuple[slice, Vector]]) -> Vector:
+    x = claim.x.copy() if len(moves) < len(claim.subject.slots) else np.empty(claim.x.size)
+    for span, move in moves:
+        add_repeated(claim.x[span], move, x[span])
+    return claim.subject.forward(x, spare=True)
 
 
 def _hides_float32(moved: Vector, y: Vector) -> bool:
