@@ -90,7 +90,9 @@ def _commands(name: str, train: Path, test: Path, lines: list[str], scratch: Pat
 
     tenth = training(_write(scratch / "tenth.tsv.gz", lines[: len(lines) // 10]))
     whole = training(train)
-    yield race(f"perceptron train, 25,000 reviews ({name})", [whole], "a tenth", [tenth], 0.1)
+    yield race(
+        f"perceptron train, 25,000 reviews ({name})", [whole], "a tenth of the rows", [tenth], 0.1
+    )
     ours = [whole, [PERCEPTRON, "evaluate", model, str(test)]]
     peer = [[sys.executable, "-c", SCIKIT_LEARN, str(train), str(test)]]
     yield race(f"perceptron train and evaluate ({name})", ours, "scikit-learn", peer, 3)

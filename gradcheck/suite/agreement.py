@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -18,6 +19,8 @@ from reference.classifier import Classifier
 from reference.types import Array
 
 DEVICES = ("cpu", "cuda")
+DRAWS = 200
+"""For each model, shared among its variants."""
 Inputs = dict[str, Array]
 
 
@@ -47,7 +50,12 @@ def shapes(case: Case) -> Result:
 
         subject, names = Manual.from_value_and_grad(by_hand), variant.names()
         report = search(
-            subject, variant.signature(), against=variant.twin, wrt=names, raise_exception=False
+            subject,
+            variant.signature(),
+            against=variant.twin,
+            wrt=names,
+            examples=math.ceil(DRAWS / len(case.variants)),
+            raise_exception=False,
         )
         if not report:
             return _doubt(variant, report)
