@@ -75,6 +75,14 @@ class Claim:
         """What rounding leaves of an entry that should cancel to zero."""
         return min(64 * self.eps, 0.01) * max(peak(self.u), peak(self.g) if finite(self.g) else 0)
 
+    def is_residue(self, gap: float, size: float) -> bool:
+        """Whether terms as large as the output, times an input, leave this gap in cancelling.
+
+        `size` is that of the true gradient. Both are peaks, and the gap must not be persistent.
+        """
+        terms = peak(self.u) * peak(self.y) * max(1.0, peak(self.x))
+        return size <= gap <= 16 * self.eps * terms
+
     def with_gradient(self, g: Vector) -> Claim:
         return replace(self, g=g)
 

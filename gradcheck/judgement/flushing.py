@@ -1,11 +1,13 @@
 """Gradients that are tiny because the function is flat here, as a saturated sigmoid is.
 
 Textbook `a - y` rounds 1e-18 to zero there, and is right. But a wrong sign on 1e-18 is wrong. The
-two are told apart where the same code has a gradient of ordinary size.
+two are told apart where the same code has a gradient of ordinary size. A larger gradient elsewhere
+is not enough for that: near a pole, such as a variance of zero, it dwarfs any fault.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -15,9 +17,14 @@ from gradcheck.measures import WORST_RESOLUTION, finite, norm, peak, room
 from gradcheck.probes import inward
 from gradcheck.subject.slots import Slot
 
+_MOST_FLUSHED = {"float64": 1e-8, "float32": 1e-3, "float16": 0.03, "bfloat16": 0.1}
+
 
 def livelier(claim: Claim, slot: Slot, gap: float) -> Claim | None:
-    """The claim at rescaled inputs, if one is found whose gradient dwarfs this one and the gap."""
+    """The claim at rescaled inputs, if one is found whose gradient dwarfs this one and the gap.
+
+    None unless the function is flat here.
+    """
     subject = claim.subject
     points = [claim.x * factor for factor in (2.0**-5, 2.0**-10, 2.0**-20)]
     for factor in (2.0**-10, 2.0**-20) if len(subject.slots) > 1 else ():
@@ -31,7 +38,26 @@ def livelier(claim: Claim, slot: Slot, gap: float) -> Claim | None:
         other = claim.attempt(x=subject.held(x))
         if other and finite(other.g[slot.span]) and norm(other.g[slot.span]) > size:
             best, size = other, norm(other.g[slot.span])
-    return best
+    return best if best and _is_flat(claim, slot, gap, best) else None
+
+
+def _is_flat(claim: Claim, slot: Slot, gap: float, lively: Claim) -> bool:
+    """Whether doubling the input would, by the gradient and the gap, hardly change the output."""
+    x = claim.x[slot.span]
+    reach = max(norm(x) / math.sqrt(x.size), min(1.0, peak(claim.x)))
+
+    def beside(output: float) -> bool:
+        slight = gap * reach <= _MOST_FLUSHED[claim.dtype] * output
+        return slight and norm(claim.g[slot.span]) * reach <= output / 4
+
+    if beside(norm(claim.u * claim.y)):
+        return True
+    # A saturated loss is itself tiny. It regains its size exponentially, and a pole by a power.
+    ordinary = norm(claim.u * lively.y)
+    near, far = (
+        norm(claim.u * claim.subject.forward(claim.subject.held(k * claim.x))) for k in (0.9, 0.3)
+    )
+    return beside(ordinary) and far >= near**0.7 * ordinary**0.3
 
 
 def further_in(claim: Claim) -> Claim | None:

@@ -146,9 +146,11 @@ def _judge(claim: Claim, slot: Slot, comparison: Comparison, label: str, found: 
         gap = comparison.gap(
             slot.span, claim.eps * arrays.SMALLEST[claim.dtype], sizes(claim.g[slot.span])
         )
-        if not gap.persists or (
-            gap.here[0] <= claim.dust() and gap.size[0] <= 8 * claim.dust() and is_layout
-        ):
+        if not gap.persists:
+            return
+        # Another layout adds in another order, which a gradient that nearly cancels shows.
+        slight = gap.size[0] <= 8 * claim.dust() or gap.here[0] <= gap.size[0] / 20
+        if is_layout and slight and gap.here[0] <= claim.dust():
             return
         tolerance = gap.allowed[0]
     truth, store = Truth(expected, tolerance), found.faults

@@ -20,6 +20,8 @@ from gradcheck.report import Finding
 from gradcheck.subject.base import Subject
 from gradcheck.subject.slots import Slot
 
+_ADVICE = "try inputs on which the function is better conditioned, or a wider dtype"
+
 
 @dataclass
 class Match:
@@ -79,6 +81,9 @@ class Match:
                 lambda: diagnosis.wrong_gradient(claim, slot, known, self.source, truth),
                 gap.here[1],
             )
+        if claim.is_residue(max(gap.here[0], gap.noise[0]), gap.size[0]):
+            blur = 2 * float(max(gap.here[1], gap.noise[1], gap.allowed[1]))
+            return agreement(claim, name, blur, float(gap.size[1]), _ADVICE)
         if gap.only_here and (
             ruling := judge_special(claim, slot, self._around, gap.allowed[0] + 4 * gap.noise[0])
         ):
@@ -97,8 +102,7 @@ class Match:
         # One entry that rounding flipped across a kink blurs the first measure, but not the norm.
         shares = np.nan_to_num(tolerance / gap.size)
         which = int(shares.argmax()) if shares.max() <= WORST_RESOLUTION else 1
-        advice = "try inputs on which the function is better conditioned, or a wider dtype"
-        return agreement(claim, name, float(tolerance[which]), float(gap.size[which]), advice)
+        return agreement(claim, name, float(tolerance[which]), float(gap.size[which]), _ADVICE)
 
     @cached_property
     def _gradients(self) -> Comparison:

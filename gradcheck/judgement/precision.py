@@ -56,7 +56,9 @@ def judge_precision(
     # Textbook formulas such as 1 - tanh(x)**2 lose a few digits in an entry or two.
     error = own.g[span] - wide.g[span]
     ordinary = (3 * heavy(own.dtype) if gap > 3 * peak(error) else 0.02) * size
-    if gap <= min(ordinary, WORST_ROUNDING * size) and not _systematic(own, wide, slot, error):
+    cancelled = own.is_residue(peak(error), peak(wide.g[span]))
+    excusable = cancelled or gap <= min(ordinary, WORST_ROUNDING * size)
+    if excusable and not _systematic(own, wide, slot, error):
         return fine
     share = gap / size if size else np.inf
     return Disagreement(lambda: too_much_rounding(own, wide, slot, "float64"), gap, rounding=share)
@@ -81,8 +83,9 @@ def forward_rounding(own: Claim, wide: Claim) -> float:
 def too_much_rounding(own: Claim, wide: Claim, slot: Slot, source: str) -> Finding:
     actual, true = own.g[slot.span], wide.g[slot.span]
     truth = Truth(true, heavy(own.dtype) * peak(true))
-    share = norm(actual - true) / (norm(true) or 1)
-    description = f"in {own.dtype} it is off by {share:.1e} of its size"
+    error, size = norm(actual - true), norm(true)
+    description = f"in {own.dtype} it is off by "
+    description += f"{error / size:.1e} of its size" if size else f"{error:.1e} from zero"
     description += f", where one rounding is {own.eps / 2:.0e}"
     cause = f"a long sum or a cancellation in {own.dtype}, or a branch that only this dtype takes"
     if (found := explain(actual, truth)).kind in ("sign", "scale"):

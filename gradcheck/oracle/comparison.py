@@ -165,7 +165,8 @@ def _one_factor(gaps: list[Vector], truths: list[Vector]) -> bool:
         return False
     factors = [dot(gap / n, t / n) for gap, t, n in zip(gaps, truths, lengths, strict=True)]
     factor = float(np.median(factors))
-    return all(
+    # A zero beside noise is one factor too. A fault as large shows as too much rounding.
+    return abs(factor) < 0.5 and all(
         norm(gap - factor * truth) < 0.2 * norm(gap)
         for gap, truth in zip(gaps, truths, strict=True)
     )

@@ -1,0 +1,92 @@
+"""Rounding is excused where a function is flat, and a fault is not excused near a pole."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from scipy.special import expit
+
+from benchmarks.planted.case import normal, operation
+from gradcheck import Manual, check, search
+
+DATA = np.random.default_rng(0).normal(size=100)
+
+
+def normal_loss(p):
+    return (np.log(p[1]) + (DATA - p[0]) ** 2 / p[1]).sum() / 2
+
+
+def normal_gradient(p):
+    error = p[0] - DATA
+    return np.array([error.sum() / p[1], (1 / p[1] - error**2 / p[1] ** 2).sum() / 2])
+
+
+# Each fault is dwarfed by a right term once the input is scaled towards zero.
+POLES = {
+    "variance": (normal_loss, normal_gradient, lambda p: normal_gradient(p) * [-1, 1], [0.5, 2]),
+    "barrier": (
+        lambda p: p[0] ** 2 + np.log(p[1]),
+        lambda p: np.array([2 * p[0], 1 / p[1]]),
+        lambda p: np.array([p[0], 1 / p[1]]),
+        [1, 1e-4],
+    ),
+    "Lennard-Jones at its root, in joules": (
+        lambda r: 1e-21 * (r**-12 - r**-6).sum(),
+        lambda r: 1e-21 * (6 * r**-7 - 12 * r**-13),
+        lambda r: 1e-21 * (-6 * r**-7 - 12 * r**-13),
+        [1, 1],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", POLES)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fault_that_a_pole_would_dwarf_fails(name, seed):
+    f, right, wrong, point = POLES[name]
+    inputs = (np.array(point, float),)
+    assert check(Manual.from_grad(f, right), inputs, seed=seed)
+    assert check(Manual.from_grad(f, wrong), inputs, seed=seed, raise_exception=False).findings
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=["float16", "bfloat16"])
+def test_a_half_precision_norm_that_takes_its_scale_for_a_constant_fails(dtype):
+    def forward(x):
+        return F.rms_norm(x, x.shape[-1:], eps=1e-5)
+
+    def backward(dy, x):
+        return (dy * (x.float().square().mean(-1, keepdim=True) + 1e-5).rsqrt()).to(dtype)
+
+    kernel, inputs = operation(forward, backward, dtype), normal((32, 8), dtype=dtype)(0)
+    assert check(kernel, inputs, against=forward, raise_exception=False).findings
+
+
+@pytest.mark.parametrize("gain", [1e-12, 1, 1e12])
+@pytest.mark.parametrize("z", [30.0, 40.0, 500.0, 900.0])
+def test_a_textbook_loss_passes_where_it_is_saturated_and_a_wrong_sign_does_not(gain, z):
+    def loss(z):
+        return gain * np.logaddexp(0, -z).sum()
+
+    assert check(Manual.from_grad(loss, lambda z: gain * (expit(z) - 1)), (np.array([z]),))
+    wrong = Manual.from_grad(loss, lambda z: gain * expit(-z))
+    assert z > 745 or check(wrong, (np.array([z]),), raise_exception=False).findings
+
+
+def attention(q, k, v):
+    return (q @ k.T).softmax(-1) @ v
+
+
+def flash_backward(dy, q, k, v):
+    """Two sums that cancel where one key takes all the attention."""
+    p = (q @ k.T).softmax(-1)
+    ds = p * (dy @ v.T - (dy * (p @ v)).sum(-1, keepdim=True))
+    return ds @ k, ds.T @ q, p.T @ dy
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32], ids=["float64", "float32"])
+@pytest.mark.parametrize("twin", [None, attention], ids=["alone", "twin"])
+def test_what_cancelling_leaves_of_a_zero_gradient_is_no_fault(dtype, twin):
+    subject = operation(attention, flash_backward)
+    for seed in range(3):
+        inputs = normal(*[(4, 16)] * 3, dtype=dtype, scale=30)(seed)
+        assert not check(subject, inputs, against=twin, seed=seed, raise_exception=False).findings
+    assert search(subject, ("n d", "1 d", "1 e"), against=twin, dtype=dtype, examples=40)
