@@ -25,22 +25,30 @@ def wrong_gradient(claim: Claim, slot: Slot, truth: Truth, source: str, forward:
     if pattern.kind in ("mismatch", "zero"):
         pattern = _overwritten_sum(claim, slot, truth, forward) or pattern
     if pattern.kind == "mismatch" and truth.fits(np.zeros_like(g)):
-        cause = "a spare term; or a surrogate on purpose, which takes against=Surrogate(...)"
+        cause = (
+            "a spare term; a function that reads these values from elsewhere, and not from its"
+            " argument; or a surrogate on purpose, which takes against=Surrogate(...)"
+        )
         pattern = Pattern(
             "mismatch", "the forward pass is flat here, so the true gradient is zero", cause
         )
     truth = replace(
         truth, values=np.where(np.abs(truth.values) < 1e-3 * truth.tolerance, 0, truth.values)
     )
-    if claim.u.size == 1:  # show the gradient of the loss itself, which the author can recompute
-        u = claim.u[0]
-        g, truth = (
-            g / u,
-            replace(truth, values=truth.values / u, tolerance=truth.tolerance / abs(u)),
-        )
+    g, truth = of_loss(claim, g, truth)
+    if pattern.kind in ("mismatch", "clipped") and (own := explain(g, truth)).kind == "clipped":
+        pattern = own
     return wrong_values(
         slot, g, truth, f"the gradient for `{slot.name}`", ("backward", source), pattern
     )
+
+
+def of_loss(claim: Claim, g: Vector, truth: Truth) -> tuple[Vector, Truth]:
+    """For a single output, the gradient under an upstream of 1, which the author can recompute."""
+    if claim.u.size > 1:
+        return g, truth
+    u = claim.u[0]
+    return g / u, replace(truth, values=truth.values / u, tolerance=truth.tolerance / abs(u))
 
 
 def wrong_values(

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradcheck.arrays import Vector
-from gradcheck.measures import dot
+from gradcheck.measures import dot, norm
 
 
 class Pattern(NamedTuple):
@@ -97,18 +97,26 @@ def _scale(claimed: Vector, truth: Truth, factors: Iterable[Factor]) -> Pattern 
     if not (clear.any() and math.isfinite(factor) and factor and truth.fits(claimed / factor)):
         return None
 
+    # A loose tolerance fits many factors. The scatter about the best one says how well it is known.
+    scatter = norm(weights * (seen / factor - truth.values)) / norm(weights * truth.values)
+    blur = float((tolerance[clear] / np.abs(truth.values[clear])).min())
+    within = min(0.05, 3 * scatter + blur / 8 if clear.sum() > 2 else blur)
     minus = "-" if factor < 0 else ""
     for n, fact, if_multiplied, if_divided in (*factors, *_COMMON_FACTORS):
         guesses = (n, f"{n:.6g} times", if_multiplied), (1 / n, f"1/{n:.6g} of", if_divided)
         for guess, words, cause in guesses:
-            near = abs(guess / abs(factor) - 1) < 0.05
+            near = abs(guess / abs(factor) - 1) <= max(within, 2e-7)
             if near and truth.fits(claimed / math.copysign(guess, factor)):
                 aside = f", and {fact}" if fact else ""
                 return Pattern("scale", f"every entry is {minus}{words} the truth{aside}", cause)
     if np.count_nonzero(np.abs(claimed) > 1e-3 * np.abs(claimed).max()) < 2:
         return None  # any one number is a multiple of any other
     cause = "a constant factor lost in the chain rule"
-    return Pattern("scale", f"every entry is {factor:.7g} times the truth", cause)
+    if abs(factor - 1) < 1e-3:
+        cause = "an epsilon in one of the two, or a rounded constant"
+    digits = max(3, min(7, round(-math.log10(max(scatter, 1e-7))) + 1))
+    digits = max(digits, 2 - math.floor(math.log10(abs(factor - 1) or 1)))
+    return Pattern("scale", f"every entry is {factor:.{digits}g} times the truth", cause)
 
 
 def _partial(claimed: Vector, truth: Truth) -> Pattern | None:
@@ -120,13 +128,17 @@ def _partial(claimed: Vector, truth: Truth) -> Pattern | None:
     if not wrong.any():
         return None
     if not got.any():
-        cause = "entries that a loop, slice or mask leaves out"
+        cause = "entries that a loop, slice or mask leaves out, or that padding_idx freezes"
         return Pattern("zero", "the wrong entries are zero", cause)
     if (np.abs(got + true) <= tolerance).all():
         return Pattern("sign", "the wrong entries have the wrong sign", "a lost minus in a branch")
     limit = np.abs(claimed).max()
+    # One entry at a round number is telling only among several smaller ones.
+    is_round = math.isclose(float(f"{limit:.2g}"), limit, rel_tol=1e-12) and (
+        np.unique(np.abs(claimed)).size > 3
+    )
     at_limit = (np.abs(got) == limit) & (true / got > 1)
-    if at_limit.all() and (np.unique(np.abs(true)).size > 1 or float(f"{limit:.2g}") == limit):
+    if at_limit.all() and (np.unique(np.abs(true)).size > 1 or is_round):
         cause = "gradient clipping inside the backward pass"
         return Pattern("clipped", f"the wrong entries stop at ±{limit:.6g}", cause)
     return None

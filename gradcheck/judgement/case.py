@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from gradcheck.judgement.layouts import constant_upstream
 from gradcheck.judgement.opening import malformed
 from gradcheck.judgement.outcome import Outcome
 from gradcheck.judgement.precision import judge_precision
+from gradcheck.judgement.scales import judge_large_entries
 from gradcheck.judgement.twin import Twin
 from gradcheck.measures import finite, norm
 from gradcheck.report import Finding
@@ -70,6 +72,10 @@ class Case:
             self.twin.judge(self._match, slots) if self.twin else judge_formula(self.main, slots)
         )
         self._without_huge_outputs(slots, rulings)
+        if not (self.twin and self.twin.surrogate):
+            for slot in slots:
+                if isinstance(rulings[slot.name], Agreement):
+                    rulings[slot.name] = judge_large_entries(self.main, slot) or rulings[slot.name]
         if self.main is not self.own:
             for slot in slots:
                 rulings[slot.name] = self._in_own_dtype(slot, rulings[slot.name])
@@ -111,9 +117,15 @@ class Case:
                 and (direct.resolution or 1) * norm(own.g[slot.span]) < precision.gap
             ):
                 return direct
-            if own.subject.is_random(own.y) and not np.allclose(own.y, wide.y, 30 * own.eps, 0):
+            if self._draws_differ:
                 return formula if isinstance(formula, Disagreement) else direct
         return formula if isinstance(formula, Disagreement) else precision
+
+    @cached_property
+    def _draws_differ(self) -> bool:
+        """Whether one seed gives other random numbers in float64 than in the caller's dtype."""
+        own = self.own
+        return own.subject.is_random(own.y) and not np.allclose(own.y, self.main.y, 30 * own.eps, 0)
 
     def _single_outputs(self) -> Iterator[Vector]:
         """Upstreams for one output at a time: a small extra loss would hide in the sum."""
@@ -157,7 +169,7 @@ class Case:
         ]
         if own is None or not slots:
             return {}
-        if self.main is self.own:
+        if self.main is self.own or self._draws_differ:
             rulings = self._formula(own, slots)
         elif wide := self.main.attempt(u=u):
             rulings = {

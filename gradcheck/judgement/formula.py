@@ -26,6 +26,8 @@ _MOVE = "move the input into the interior of the function's domain"
 
 
 def judge_formula(claim: Claim, slots: list[Slot]) -> dict[str, Ruling]:
+    positions = {slot.position for slot in slots}
+    slots = [slot for slot in claim.subject.slots if slot.position in positions]  # in its dtypes
     rulings: dict[str, Ruling] = {n: Agreement(r) for n, r in glance(claim, slots).items()}
     rest = [slot for slot in slots if slot.name not in rulings]
     if rest and norm(claim.subject.forward(claim.x) - claim.y) > 1e-3 * norm(claim.y):
@@ -119,7 +121,9 @@ class _Point:
                     proven.append(ruling)
             if len(proven) == 2:
                 blurrier = max(proven, key=lambda a: a.resolution or 0)
-                return judge_special(claim, slot, self.around) or blurrier
+                special = judge_special(claim, slot, self.around)
+                measured = isinstance(here, Disagreement) and claim.eps < 1e-10
+                return here if measured and isinstance(special, Doubt) else special or blurrier
             if not self.around.jumps(slot):
                 return here
         # Unproven as they are, the claim may contradict its neighbours.
@@ -201,7 +205,8 @@ def _as_symmetric(claim: Claim, slot: Slot) -> Agreement | None:
     if len(shape) < 2 or not shape[-1] == shape[-2] > 1:
         return None
     matrix, g = (arrays.shaped(v[slot.span], slot.form) for v in (claim.x, claim.g))
-    if not np.abs(matrix - matrix.mT.conj()).max() <= 8 * claim.eps * np.abs(matrix).max():
+    eps = arrays.eps(claim.subject.leaves[slot.position].value)  # of the caller's own dtype
+    if not np.abs(matrix - matrix.mT.conj()).max() <= 8 * eps * np.abs(matrix).max():
         return None
     below = np.tri(shape[-1], k=-1, dtype=bool)
     for unread in (below, below.T):

@@ -16,6 +16,7 @@ from gradcheck.report import Finding, listed
 from gradcheck.subject import trees
 from gradcheck.subject.base import Subject
 from gradcheck.subject.call import Call, Malformed
+from gradcheck.subject.returns import STRAY_KEY
 from gradcheck.subject.slots import Slot
 
 
@@ -48,6 +49,10 @@ def open_case(
     claim = Claim(subject, subject.x, call.y, u, g, dtype, random)
     outcome.add({name: certain(_overwritten(name)) for name in call.overwritten()})
     outcome.add({fault.name: certain(malformed(fault)) for fault in call.malformed})
+    if subject.whole:
+        reason = f"there is a gradient for {listed(subject.whole)}, given as whole numbers"
+        step = "pass floats, as in 1.0, or name the other inputs in wrt="
+        outcome.add(dict.fromkeys(subject.whole, Doubt(reason, step, everywhere=True)))
     forgotten = [slot for slot in call.missing if subject.forgets(slot)]
     _judge_forgotten(claim, forgotten, outcome)
     closed = {slot.name for slot in forgotten} | {fault.name for fault in call.malformed}
@@ -126,6 +131,8 @@ def _judge_forgotten(claim: Claim, forgotten: list[Slot], outcome: Outcome) -> N
     if needed:
         reason = f"there is no gradient for {listed(needed)}, on which the output depends"
         step = f"return it or, if none is wanted, pass wrt={given}" if given else "return it"
+        if STRAY_KEY in subject.unchecked.values():
+            step += "\nto check parameters that a model holds, pass them among the inputs"
         if any(slot.position >= subject.arguments.n_inputs for slot in forgotten):
             step += "\nfor a parameter, tell Manual.from_object its params= or learning_rate="
         outcome.add(dict.fromkeys(needed, Doubt(reason, step, everywhere=True)))

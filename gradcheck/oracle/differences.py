@@ -63,11 +63,11 @@ def measure(claim: Claim, slot: Slot) -> list[Block] | None:
     None if some entry cannot be moved without leaving the domain.
     """
     size = norm(claim.g[slot.span])
-    whole = _block(claim, slot, np.arange(slot.form.length), size)
+    whole = measure_block(claim, slot, np.arange(slot.form.length), size)
     if whole and (whole.tolerance() <= sharp(claim) * size or whole.wrong(0.01, size)):
         return [whole]
     bands = _bands(claim, slot)
-    blocks = [_block(claim, slot, band, size) for band in bands if len(bands) > 1]
+    blocks = [measure_block(claim, slot, band, size) for band in bands if len(bands) > 1]
     found = [block for block in blocks if block]
     if any(block.wrong(harmless(claim.dtype), size) for block in found):
         return found
@@ -82,7 +82,7 @@ def sharp(claim: Claim) -> float:
     return float(min(0.15, max(2e-6, 100 * claim.eps**0.7)))
 
 
-def _block(claim: Claim, slot: Slot, entries: Entries, size: float) -> Block | None:
+def measure_block(claim: Claim, slot: Slot, entries: Entries, size: float) -> Block | None:
     line = Line(claim, slot, entries, claim.probes.signed(entries.size))
     gradient = claim.g[slot.span][entries]
     for _ in range(8):  # a slope near zero would hide a wrong factor
@@ -155,8 +155,7 @@ def growth(claim: Claim, slot: Slot, entries: Entries) -> tuple[float, bool]:
         )
         grows = 0 < second - first < 1.5 * (third - second) and third > 1.05 * first
         steepest = max(steepest, math.inf if grows else max(second, third) / float(scale.min()))
-    kinked = (
-        len(sides) < 2
-        or norm(sides[0][2] + sides[1][2]) > 0.1 * norm(sides[0][2]) + noise / steps[2]
-    )
-    return steepest, kinked
+    if len(sides) < 2:
+        return steepest, True
+    _, bend, finest = (norm(ahead + behind) for ahead, behind in zip(*sides, strict=True))
+    return steepest, finest > max(0.1 * norm(sides[0][2]), bend / 2) + noise / steps[2]

@@ -54,14 +54,14 @@ class Arguments:
     def __init__(self, inputs: Any, function: Callable[..., Any]) -> None:
         self.by_name = isinstance(inputs, Mapping)
         if self.by_name:
-            declared = {name: i for i, name in enumerate(_declared(function))}
-            self.names = sorted(inputs, key=lambda name: declared.get(name, len(declared)))
+            order = {name: i for i, name in enumerate(declared(function))}
+            self.names = sorted(inputs, key=lambda name: order.get(name, len(order)))
             self.values = [inputs[name] for name in self.names]
             if not all(isinstance(name, str) for name in self.names):
                 raise WrongType(f"inputs: the keys must be names, not {self.names}")
         elif isinstance(inputs, tuple | list) or arrays.form_of(inputs):
             self.values = list(inputs) if isinstance(inputs, tuple | list) else [inputs]
-            self.names = _declared(function)[: len(self.values)]
+            self.names = declared(function)[: len(self.values)]
             self.names += [f"inputs.{i}" for i in range(len(self.names), len(self.values))]
         else:
             raise WrongType(
@@ -155,7 +155,7 @@ def name_of(function: Any) -> str:
     return "function" if name == "<lambda>" else str(name)
 
 
-def _declared(function: Callable[..., Any]) -> list[str]:
+def declared(function: Callable[..., Any]) -> list[str]:
     """The function's own names for its positional inputs."""
     if inspect.isbuiltin(function):
         return []

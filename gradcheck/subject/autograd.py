@@ -132,8 +132,13 @@ class TorchSubject(Subject):
         return other
 
     @cached_property
-    def _parameters(self) -> set[int]:
-        return {i for i, leaf in enumerate(self.leaves) if type(leaf.value) is nn.Parameter}
+    def _parameters(self) -> dict[int, list[Callable[..., Any]]]:
+        """The leaves that are parameters, with the hooks that their gradients pass through."""
+        return {
+            i: list((leaf.value._backward_hooks or {}).values())
+            for i, leaf in enumerate(self.leaves)
+            if type(leaf.value) is nn.Parameter
+        }
 
     def _skipped(self, output: Any) -> str:
         if self.pulled or getattr(output, "requires_grad", False):
@@ -173,6 +178,8 @@ class TorchSubject(Subject):
                 )
                 source = nn.Parameter(data) if is_parameter else data.requires_grad_()
                 given[position] = source
+                for hook in self._parameters.get(position, ()):
+                    source.register_hook(hook)
             sources.append(source)
         return sources, given
 

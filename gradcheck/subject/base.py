@@ -6,7 +6,7 @@ import copy
 import random
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +26,8 @@ class Subject(ABC):
 
     layout: Layout = "own"
     """Of the inputs."""
+    whole: Sequence[str] = ()
+    """Inputs that hold whole numbers, which cannot be moved, and yet got a gradient."""
     disconnects = False
     """Whether a gradient of None shows that the output was not computed from that input."""
 

@@ -117,6 +117,7 @@ class Call:
             except Malformed as fault:
                 g[slot.span] = np.nan
                 self.malformed.append(fault)
+        _blame_order(self.malformed, subject.slots, gradients)
         if subject._fixed:
             g[subject._fixed[0] & np.isfinite(g)] = 0
         return g
@@ -170,3 +171,13 @@ def wrong_shape(name: str, got: tuple[int, ...], wanted: tuple[int, ...]) -> Mal
         cause = f"`{name}` was broadcast, so its gradient needs a sum over those axes"
     summary = f"the gradient for `{name}` has shape {got}, but `{name}` has shape {wanted}"
     return Malformed(name, "shape", summary, cause)
+
+
+def _blame_order(faults: list[Malformed], slots: list[Slot], gradients: list[Any]) -> None:
+    """Several misshapen gradients that would fit in another order were returned in it."""
+    if len(faults) > 1:
+        names = {fault.name for fault in faults}
+        pairs = [(s, g) for s, g in zip(slots, gradients, strict=True) if s.name in names]
+        if sorted(s.form.shape for s, _ in pairs) == sorted(tuple(np.shape(g)) for _, g in pairs):
+            for fault in (fault for fault in faults if fault.kind == "shape"):
+                fault.cause = "gradients returned in the wrong order: their shapes fit each other's"

@@ -57,7 +57,7 @@ class Layer:
             return arguments.apply(function, values, *first)
 
         scratch = copy.deepcopy(self.original)
-        out = apply(self.method(scratch, self.forward))
+        out = self._forward(scratch, apply)
         warm, trained = copy.deepcopy(scratch), copy.deepcopy(scratch)
         first = dict(attributes.floats(scratch))
         apply(self.method(scratch, self.forward))
@@ -108,6 +108,7 @@ class Layer:
             stepped = [path for path, store in self.pairs.items() if not store]
             before = {path: copy.deepcopy(attributes.get(layer, path)) for path in stepped}
             result, took_upstream = self._backward(layer, upstream, apply)
+            result = getattr(layer, "dinputs", None) if result is None else result
             gradients = [
                 attributes.get(layer, store)
                 if store
@@ -118,7 +119,17 @@ class Layer:
                 return result, gradients
             return chained(upstream, result), [chained(upstream, g) for g in gradients]
 
-        return apply(self.method(layer, self.forward)), pull
+        return self._forward(layer, apply), pull
+
+    def _forward(self, layer: Any, apply: Function) -> Any:
+        __tracebackhide__ = True
+        out = apply(self.method(layer, self.forward))
+        if out is None and (out := getattr(layer, "output", None)) is None:
+            raise WrongValue(
+                "Manual.from_object: the forward pass returned None, and set no `output`."
+                " Give forward= a function that takes the layer and returns its output."
+            )
+        return out
 
     def _from_step(self, before: Any, after: Any) -> Any:
         if not self.learning_rate or arrays.same(after, arrays.to_numpy(before)):
@@ -135,7 +146,7 @@ class Layer:
         backward = self.method(layer, self.backward)
         if self._takes_rate():
             return backward(upstream, float(self.learning_rate or 1)), True
-        if accepts(backward, upstream):
+        if accepts(backward, upstream) and not _is_final_loss(backward, upstream):
             return backward(upstream), True
         if accepts(backward):
             return backward(), False
@@ -169,6 +180,14 @@ class Layer:
                 else:
                     pairs[path] = _gradient_path(path, after)
         return pairs
+
+
+def _is_final_loss(backward: Function, upstream: Any) -> bool:
+    """A scalar with `backward(self, dout=1)`, which is only ever called with that default."""
+    if getattr(arrays.form_of(upstream), "shape", None) != ():
+        return False
+    defaults = [p.default for p in inspect.signature(backward).parameters.values()]
+    return len(defaults) == 1 and isinstance(defaults[0], int | float) and defaults[0] == 1
 
 
 def _gradient_path(path: str, known: dict[str, Any]) -> str | None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gradcheck import arrays
 from gradcheck.arrays import Layout, Vector
 from gradcheck.subject import trees
-from gradcheck.subject.arguments import Arguments, WrongType, Wrt, name_of
+from gradcheck.subject.arguments import Arguments, WrongType, Wrt, accepts, declared, name_of
 from gradcheck.subject.base import Subject
 from gradcheck.subject.call import Run
 from gradcheck.subject.isolation import Isolation
@@ -42,11 +42,21 @@ class Manual:
 
     @classmethod
     def from_cache(cls, forward: Function, backward: Function) -> Manual:
-        """`forward(*inputs) -> (out, cache)` and `backward(grad_out, cache)`."""
+        """`forward(*inputs) -> (out, cache)` and `backward(grad_out, cache)`.
+
+        Several outputs may come before the cache: `(h, c, cache)` and `backward(dh, dc, cache)`.
+        """
 
         def run(apply: Apply) -> tuple[Any, Function]:
-            out, cache = _pair(apply(forward), "from_cache", "(out, cache)")
-            return out, lambda u: backward(u, cache)
+            result = apply(forward)
+            out, cache = _pair(result, "from_cache", "(out, cache)")
+            if len(result) == 2 or accepts(backward, out, cache):
+                return out, lambda u: backward(u, cache)
+            later = declared(backward)[1 : len(result) - 1]
+            n = 1 + sum(name.startswith(("d", "grad")) for name in later)
+            if n == 1:
+                return out, lambda u: backward(u, *cache)
+            return tuple(result[:n]), lambda u: backward(*u, *result[n:])
 
         return cls(forward, backward)._with(run)
 
@@ -130,6 +140,18 @@ class ManualSubject(Subject):
     def forgets(self, slot: Slot) -> bool:
         return self.named is None
 
+    def _lost(self, position: int, gradient: Any) -> bool:
+        """Whether this is a gradient for whole numbers, which `wrt` has not set aside."""
+        name, value, _ = leaf = self.leaves[position]
+        if leaf.inexact or not isinstance(value, int | np.integer | np.ndarray | list | tuple):
+            return False
+        holder = name.rpartition(".")[0]
+        beside = holder not in ("", "inputs") and any(
+            trees.within(slot.name, holder) for slot in self.slots
+        )
+        values = arrays.to_numpy(gradient)
+        return (self.named is None or beside) and values.dtype.kind in "fc" and bool(values.any())
+
     def _run(self, x: Vector, layout: Layout, spare: bool) -> Run:
         __tracebackhide__ = True
         n_inputs = self.arguments.n_inputs
@@ -160,6 +182,8 @@ class ManualSubject(Subject):
             result, held = result if self.layer else (result, [])
             found = read_gradients(result, self.arguments, self.named, self.unchecked)
             found |= dict(enumerate(held, n_inputs))
+            if self.calls["backward"] == 1:
+                self.whole = [self.leaves[i].name for i, g in found.items() if self._lost(i, g)]
             return [found.get(slot.position) for slot in self.slots]
 
         def overwritten(slot: Slot, before: NDArray[Any]) -> bool:

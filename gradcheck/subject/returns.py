@@ -11,6 +11,8 @@ from gradcheck import arrays
 from gradcheck.subject import trees
 from gradcheck.subject.arguments import Arguments, WrongValue
 
+STRAY_KEY = "a key among the gradients that names no input"
+
 
 def gradient_names(name: str) -> list[str]:
     """What people call the gradient of `name`."""
@@ -30,6 +32,9 @@ def read_gradients(
     if isinstance(result, dict):
         return {place[name]: g for name, g in _by_name(result, inputs, unchecked)}
     items = list(result) if isinstance(result, tuple | list) else [result]
+    scalars = [leaf for leaf in leaves if leaf.inexact]
+    if len(scalars) > 1 and getattr(result, "shape", None) == (len(scalars),):
+        items = items if any(np.shape(leaf.value) for leaf in scalars) else list(result)
     while len(items) > len(inputs) and items[-1] is None:
         items.pop()
 
@@ -150,4 +155,4 @@ def _by_name(
         if found := spelled.get(str(key)):
             yield from _match(gradient, known[found], found)
         else:
-            unchecked[str(key)] = "a key among the gradients that names no input"
+            unchecked[str(key)] = STRAY_KEY

@@ -63,6 +63,8 @@ def _pattern(track: Track, allowed: float) -> Pattern:
     slight = pattern.kind == "mismatch" or now.gap < 0.01 * now.size
     if slight and track.steps > 1 and len(now.a) > 2 and (fitting := shares(track, 0.999)):
         return _along(fitting)
+    if pattern.kind == "scale" and now.gap < 0.01 * now.size:
+        pattern = pattern._replace(cause="weight decay or an epsilon in one run only")
     return pattern._replace(description=pattern.description.replace("the truth", "other's"))
 
 

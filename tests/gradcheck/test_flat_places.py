@@ -1,4 +1,4 @@
-"""Rounding is excused where a function is flat, and a fault is not excused near a pole."""
+"""Rounding is excused where a function is flat; a fault is not, beside a pole or a large entry."""
 
 import numpy as np
 import pytest
@@ -90,3 +90,33 @@ def test_what_cancelling_leaves_of_a_zero_gradient_is_no_fault(dtype, twin):
         inputs = normal(*[(4, 16)] * 3, dtype=dtype, scale=30)(seed)
         assert not check(subject, inputs, against=twin, seed=seed, raise_exception=False).findings
     assert search(subject, ("n d", "1 d", "1 e"), against=twin, dtype=dtype, examples=40)
+
+
+KELVIN = np.linspace(300, 350, 20)
+
+
+def arrhenius(p):
+    """The squared error of rate = A exp(-E / RT), and its gradient."""
+    boltzmann = np.exp(-p[1] / 8.314 / KELVIN)
+    error = p[0] * boltzmann - 2e13 * np.exp(-8.1e4 / 8.314 / KELVIN)
+    return error @ error, 2 * np.array([boltzmann, -p[0] * boltzmann / 8.314 / KELVIN]) @ error
+
+
+@pytest.mark.parametrize("factor", [1, 0, -1, 1.01])
+def test_an_entry_in_other_units_is_judged_on_its_own_scale(factor):
+    subject = Manual.from_grad(lambda p: arrhenius(p)[0], lambda p: arrhenius(p)[1] * [factor, 1])
+    report = check(subject, (np.array([1e13, 8e4]),), raise_exception=False)
+    assert [finding.index for finding in report.findings] == ([] if factor == 1 else [(0,)])
+    assert bool(report) == (factor == 1)
+
+
+def test_a_fault_beside_a_huge_offset_fails():
+    def loss(p):
+        return expit((1.7e9 + np.arange(30) - p[0]) / 5).sum()
+
+    def wrong(p):
+        a = expit((1.7e9 + np.arange(30) - p[0]) / 5)
+        return np.array([(a * (1 - a)).sum() / 5])
+
+    report = check(Manual.from_grad(loss, wrong), (np.array([1.7e9 + 3]),), raise_exception=False)
+    assert report.findings[0].kind == "sign"

@@ -194,3 +194,25 @@ def test_dropout_on_a_gpu_is_checkable_and_leaves_its_generator_alone():
 def test_code_that_works_in_place_only_on_some_calls_passes(subject, x):
     report = check(subject, (x,))
     assert not any("refuses" in note or "float64" in note for note in report.notes)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=["float16", "bfloat16"])
+def test_noise_that_is_drawn_in_the_inputs_dtype_passes(dtype):
+    def sample(x):
+        return (x / 2).exp() * torch.randn_like(x)
+
+    for seed in range(3):
+        report = check(sample, normal((8, 9), dtype=dtype)(seed), raise_exception=False)
+        assert not report.findings, report
+
+
+def test_a_float32_matrix_that_is_symmetric_but_for_rounding_is_kept_symmetric():
+    matrix = torch.tensor([[2.0, 0.3], [0.3 + 3e-8, 1.0]])
+    assert matrix[0, 1] != matrix[1, 0]
+    assert "symmetric" in check(torch.linalg.cholesky, (matrix,)).notes[0]
+
+
+def test_a_mask_of_the_least_float32_passes():
+    mask = torch.full((4, 4), torch.finfo().min).triu(1)
+    (scores,) = normal((4, 4), dtype=torch.float32)(0)
+    assert check(lambda s, m: (s + m).softmax(-1), (scores.detach(), mask))

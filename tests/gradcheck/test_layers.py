@@ -289,3 +289,41 @@ def test_dropout_with_its_own_generator_is_checkable():
 def test_a_layer_used_twice_must_remember_both_inputs():
     shared = Dense()
     assert "layers.0.W" in kinds(Manual.from_object(Sequential(shared, Tanh(), shared)))
+
+
+def test_a_layer_may_store_its_output_and_its_inputs_gradient():
+    class Stored:
+        def __init__(self):
+            self.weights = np.arange(6.0).reshape(3, 2)
+
+        def forward(self, inputs):
+            self.inputs, self.output = inputs, inputs @ self.weights
+
+        def backward(self, dvalues):
+            self.dweights, self.dinputs = self.inputs.T @ dvalues, dvalues @ self.weights.T
+
+    assert check(Manual.from_object(Stored()), (np.eye(3),)).checked == ("inputs", "weights")
+
+
+def test_a_forward_pass_with_no_output_is_a_wrong_call():
+    class Mute:
+        def forward(self, x):
+            self.y = 2 * x
+
+        def backward(self, dy):
+            return 2 * dy
+
+    with pytest.raises(ValueError, match="returned None"):
+        check(Manual.from_object(Mute()), (np.eye(3),))
+
+
+def test_a_final_loss_is_called_with_its_default_upstream():
+    class Loss:
+        def forward(self, x):
+            self.x = x
+            return np.sum(x**2)
+
+        def backward(self, dout=1):
+            return 2 * self.x
+
+    assert check(Manual.from_object(Loss()), (np.eye(3),))

@@ -283,3 +283,31 @@ print("torch" in sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.split() == ["pass", "fail", "False"], done.stderr
+
+
+@pytest.mark.parametrize("wrt", [None, [0]])
+def test_a_gradient_for_whole_numbers_is_never_dropped_in_silence(wrt):
+    subject = Manual.from_grad(lambda p: p[0] * p[1], lambda p: [p[1], 2 * p[0]])
+    report = check(subject, ([-1.2, 1],), wrt=wrt, raise_exception=False)
+    assert report.verdict == "inconclusive"
+    assert "`p.1`" in report.summary
+
+
+def test_one_array_holds_the_gradients_of_several_floats():
+    subject = Manual.from_grad(lambda a, b: a * a * b, lambda a, b: np.array([2 * a * b, a * a]))
+    assert check(subject, (1.5, 2.5)).checked == ("a", "b")
+
+
+@pytest.mark.parametrize(
+    "subject",
+    [
+        Manual.from_cache(
+            lambda h, c: (h * c, h + c, (h, c)),
+            lambda dh, dc, cache: (dh * cache[1] + dc, dh * cache[0] + dc),
+        ),
+        Manual.from_cache(lambda h, c: (h * c, h, c), lambda dout, h, c: (dout * c, dout * h)),
+    ],
+    ids=["two outputs", "two caches"],
+)
+def test_outputs_and_caches_may_be_spread_over_several_arguments(subject):
+    assert check(subject, (np.array([1.0, 2.0]), np.array([3.0, -1.0]))).checked == ("h", "c")

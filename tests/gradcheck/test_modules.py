@@ -205,3 +205,10 @@ def test_gradients_that_a_reversible_layer_sets_as_a_side_effect_are_judged():
 def test_a_module_is_checked_at_second_order():
     model = nn.Sequential(nn.Linear(4, 3), nn.Tanh(), nn.Linear(3, 1))
     assert "second order" in check(model, (torch.randn(6, 4),), order=2).summary
+
+
+def test_a_parameters_gradient_passes_through_its_hooks():
+    layer = nn.Linear(4, 5)
+    layer.weight.register_hook(torch.neg)
+    report = check(layer, (torch.ones(3, 4),), raise_exception=False)
+    assert [(finding.input, finding.kind) for finding in report.findings] == [("weight", "sign")]

@@ -5,7 +5,9 @@ import pickle
 
 import numpy as np
 import pytest
+import torch
 
+from benchmarks.planted.case import normal, operation
 from gradcheck import GradcheckError, Manual, check
 
 rng = np.random.default_rng(0)
@@ -104,3 +106,24 @@ def test_pytest_shows_none_of_the_checkers_frames():
     with pytest.raises(GradcheckError) as caught:
         check(AVERAGED, INPUTS)
     assert [entry.path.name for entry in caught.traceback.filter(caught)] == ["test_report.py"]
+
+
+def test_a_loose_tolerance_does_not_put_a_nearby_size_for_the_factor():
+    kernel = operation(torch.sin, lambda dy, x: 1.05 * dy * x.cos(), torch.bfloat16)
+    inputs = normal((8, 64), dtype=torch.bfloat16)(0)
+    (finding,) = check(kernel, inputs, against=torch.sin, raise_exception=False).findings
+    assert finding.pattern.startswith("every entry is 1.05")
+    assert "64" not in finding.pattern
+
+
+def test_one_clipped_entry_of_a_losss_gradient_is_named():
+    slopes = np.array([1, -2, 7, 3, -1, 0.5])
+    subject = Manual.from_grad(lambda x: slopes @ x, lambda x: slopes.clip(-5, 5))
+    (finding,) = check(subject, (np.arange(6.0),), raise_exception=False).findings
+    assert (finding.kind, finding.pattern) == ("clipped", "the wrong entries stop at ±5")
+
+
+def test_gradients_that_have_each_others_shapes_are_blamed_on_their_order():
+    subject = Manual.from_grad(lambda b, W: b.sum() + W.sum(), lambda b, W: (W**0, b**0))
+    report = check(subject, (np.ones((3, 1)), np.ones((3, 4))), raise_exception=False)
+    assert ["wrong order" in finding.cause for finding in report.findings] == [True, True]
