@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from gradcheck import probes
 from gradcheck.arrays import EPS, Vector
-from gradcheck.measures import WORST_RESOLUTION, finite, heavy, peak
+from gradcheck.measures import WORST_RESOLUTION, finite, heavy, norm, peak
 from gradcheck.probes import Probes
 from gradcheck.report import Finding
 from gradcheck.subject.base import Subject
@@ -76,11 +78,12 @@ class Claim:
         return min(64 * self.eps, 0.01) * max(peak(self.u), peak(self.g) if finite(self.g) else 0)
 
     def is_residue(self, gap: float, size: float) -> bool:
-        """Whether terms as large as the output, times an input, leave this gap in cancelling.
+        """Whether terms as large as the output, times or over an input, cancel to this gap.
 
         `size` is that of the true gradient. Both are peaks, and the gap must not be persistent.
         """
-        terms = peak(self.u) * peak(self.y) * max(1.0, peak(self.x))
+        least = float(np.abs(self.x).min(where=self.x != 0, initial=1))
+        terms = norm(self.u * self.y) * max(peak(self.x), 1 / least)
         return size <= gap <= 16 * self.eps * terms
 
     def with_gradient(self, g: Vector) -> Claim:
@@ -122,7 +125,9 @@ def agreement(claim: Claim, name: str, tolerance: float, size: float, next_step:
     """The ruling for a gradient of this size that is right to within the tolerance."""
     if tolerance <= WORST_RESOLUTION * size and size:
         return Agreement(tolerance / size)
-    if tolerance <= claim.negligible():
+    # In half precision the share that is negligible is large enough to hold a real gradient.
+    faint = claim.eps < 1e-4 or size <= min(claim.negligible() / 8, norm(claim.u) / 50)
+    if faint and tolerance <= claim.negligible():
         return Agreement(None, f"the gradient for `{name}` is zero to within {tolerance:.0e}")
     reason = f"rounding hides the gradient for `{name}`: its size is {size:.1e}"
     return Doubt(f"{reason}, and errors up to {tolerance:.1e} would go unseen", next_step)

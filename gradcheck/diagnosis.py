@@ -113,6 +113,9 @@ def invalid_at_kink(claim: Claim, slot: Slot, violation: Violation) -> Finding:
     entries, claimed, low, high, jumps = violation
     own = entries[(entries >= slot.span.start) & (entries < slot.span.stop)] - slot.span.start
     entry, g = int(own[np.abs(claim.g[slot.span][own]).argmax()]), claim.g[slot.span]
+    if claim.u.size == 1:  # as in `of_loss`
+        g, claimed = g / claim.u[0], claimed / claim.u[0]
+        low, high = sorted((low / claim.u[0], high / claim.u[0]))
     if entries.size > 1:
         summary = f"the gradient for `{slot.name}` is wrong at a tie"
         pattern = (
@@ -132,7 +135,7 @@ def invalid_at_kink(claim: Claim, slot: Slot, violation: Violation) -> Finding:
     expected[entry] = min(max(claimed, low), high)
     return Finding(
         slot.name,
-        "mismatch",
+        "mismatch" if claimed else "zero",
         f"the gradient for `{slot.name}` is wrong at this very point, though right nearby",
         slot.locate(entry),
         slot.number(g, entry),
@@ -192,7 +195,7 @@ def _rivals(claim: Claim, slot: Slot) -> Iterator[tuple[Pattern, Vector]]:
     g, subject, shape = claim.g[slot.span], claim.subject, slot.form.shape
     array = g.reshape(*shape, slot.form.parts)
     for other in subject.slots:
-        if other != slot and other.form.length == g.size:
+        if other != slot and other.form.length == g.size and claim.g[other.span].any():
             what = f"it is what `{other.name}` should get, or `{other.name}` got this one's"
             yield (
                 Pattern("swapped", what, "gradients returned in the wrong order"),

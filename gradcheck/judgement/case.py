@@ -140,11 +140,15 @@ class Case:
 
     def _without_huge_outputs(self, slots: list[Slot], rulings: dict[str, Ruling]) -> None:
         """The rounding of a few outputs, such as a mask of -1e30, can drown all the others."""
-        doubted = [slot for slot in slots if isinstance(rulings[slot.name], Doubt)]
+        doubted = [
+            slot
+            for slot in slots
+            if isinstance(rulings[slot.name], Doubt) and finite(self.main.g[slot.span])
+        ]
         if not doubted or not (magnitudes := np.abs(self.main.y)).any():
             return
         ordinary = np.quantile(magnitudes[magnitudes > 0], 0.1, method="lower")
-        huge = magnitudes > max(1.0, ordinary) * self.main.eps**-0.4
+        huge = magnitudes > max(1.0, ordinary) * max(300, self.main.eps**-0.4)
         if huge.any():
             again = self._formula(self.main.attempt(u=self.main.u * ~huge), doubted)
             settled = {

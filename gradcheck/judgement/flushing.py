@@ -85,7 +85,9 @@ def unless_flushed(
     if share > max(1e-5, flushable(claim)):
         return ruling
     there = judge(other, slot)
-    if not isinstance(there, Agreement) or there.resolution is None:
+    # Half precision has too few digits to tell a flat place from a gentle one.
+    plain = claim.eps < 1e-4 or ruling.gap <= 4 * claim.eps * norm(claim.u)
+    if not (plain and isinstance(there, Agreement)) or there.resolution is None:
         if isinstance(there, Disagreement) or share > flushable(claim):
             return ruling
         reason = f"the gap in the gradient for `{slot.name}` may be rounding, as it is small here"
@@ -100,3 +102,18 @@ def unless_flushed(
     if 2 * ruling.gap <= WORST_RESOLUTION * size:
         return Agreement(max(there.resolution, 2 * ruling.gap / size), note)
     return Agreement(None, note)
+
+
+def unless_constant(claim: Claim, slot: Slot) -> Agreement | None:
+    """An agreement if the output ignores this input, as x / x does, and the claim is only dust."""
+    x, rounding = claim.x[slot.span], 16 * claim.eps * norm(claim.u * claim.y)
+    reach = np.where(x == 0, 1, np.abs(x))
+    if not norm(claim.g[slot.span] * reach) <= rounding or claim.eps > 1e-4:
+        return None
+    for move in (-0.4 * x, np.copysign(0.4, x), np.copysign(1e3, x)):
+        moved = claim.x.copy()
+        moved[slot.span] += move * np.abs(claim.probes.signed(x.size))
+        change = claim.subject.forward(claim.subject.held(moved)) - claim.y
+        if not norm(claim.u * change) <= rounding:
+            return None
+    return Agreement(None, f"the gradient for `{slot.name}` is zero but for rounding")

@@ -12,9 +12,9 @@ import numpy as np
 from gradcheck import arrays, diagnosis
 from gradcheck.arrays import LARGEST, REAL
 from gradcheck.claim import Agreement, Claim, Disagreement, Doubt, Ruling, agreement, certain
-from gradcheck.judgement.flushing import further_in, unless_flushed
+from gradcheck.judgement.flushing import further_in, unless_constant, unless_flushed
 from gradcheck.measures import WORST_ROUNDING, finite, harmless, norm, peak
-from gradcheck.oracle.differences import Block, growth, measure, sharp
+from gradcheck.oracle.differences import Block, growth, measure, sharp, unless_overstepped
 from gradcheck.oracle.glance import glance
 from gradcheck.oracle.kinks import find_violation
 from gradcheck.oracle.nearby import Neighbourhood
@@ -43,6 +43,7 @@ def judge_formula(claim: Claim, slots: list[Slot]) -> dict[str, Ruling]:
         if isinstance(ruling, Disagreement):
             rulings[slot.name] = (
                 _as_symmetric(claim, slot)
+                or unless_constant(claim, slot)
                 or unless_flushed(claim, slot, ruling, lambda c, s: _Point(c).judge(s))
                 or ruling
             )
@@ -69,6 +70,9 @@ def judge_special(
     if around and violation is None:
         return None
     if violation is not None:
+        slope = max(map(abs, (violation.claimed, violation.low, violation.high)))
+        if slope * max(1, peak(claim.x)) <= min(16 * claim.eps, 1e-5) * norm(claim.u * claim.y):
+            return None  # all are what rounding leaves of zero
         entries = violation.entries - slot.span.start
         if entries.size > 1 or growth(claim, slot, entries)[0] < np.inf:
             finding = diagnosis.invalid_at_kink(claim, slot, violation)
@@ -153,6 +157,7 @@ class _Point:
         size, noise = norm(g), 0.0
         share = max(harmless(claim.dtype), *(self._hidden_rounding(b, size) for b in blocks))
         blocks = [self._unless_absorbed(slot, block, share) for block in blocks]
+        blocks = [unless_overstepped(claim, slot, b, share * peak(g) / 2) for b in blocks]
         gap = max((block.gap for block in blocks if block.wrong(0, 0)), default=0.0)
         # In a large input, one entry can be plainly wrong and barely move the norm.
         if gap > share * peak(g) / 2:

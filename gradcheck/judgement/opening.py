@@ -49,10 +49,10 @@ def open_case(
     claim = Claim(subject, subject.x, call.y, u, g, dtype, random)
     outcome.add({name: certain(_overwritten(name)) for name in call.overwritten()})
     outcome.add({fault.name: certain(malformed(fault)) for fault in call.malformed})
-    if subject.whole:
-        reason = f"there is a gradient for {listed(subject.whole)}, given as whole numbers"
+    if subject.integers:
+        reason = f"there is a gradient for {listed(subject.integers)}, given as integers"
         step = "pass floats, as in 1.0, or name the other inputs in wrt="
-        outcome.add(dict.fromkeys(subject.whole, Doubt(reason, step, everywhere=True)))
+        outcome.add(dict.fromkeys(subject.integers, Doubt(reason, step, everywhere=True)))
     forgotten = [slot for slot in call.missing if subject.forgets(slot)]
     _judge_forgotten(claim, forgotten, outcome)
     closed = {slot.name for slot in forgotten} | {fault.name for fault in call.malformed}

@@ -77,6 +77,24 @@ def measure(claim: Claim, slot: Slot) -> list[Block] | None:
     return found if complete else None
 
 
+def unless_overstepped(claim: Claim, slot: Slot, block: Block, least: float) -> Block:
+    """Disbelieve a gap above `least` if the backward's own slopes along the step explain it.
+
+    Coarse rounding calls for a long step, which can pass over a bump or a pole unnoticed.
+    """
+    if block.gap <= least or not block.wrong(0, 0):
+        return block
+    left = []
+    for direction, slope in zip(block.directions, block.slopes, strict=True):
+        line = Line(claim, slot, block.entries, direction)
+        gap = line.gap_along(slope.step / line.ratio)
+        left.append(abs(gap) if abs(gap) < abs(slope.gap) else slope.gap)
+        if abs(left[-1]) > 0.9 * abs(slope.gap) > 100 * slope.error:
+            return block
+    explained = norm(np.array(left)) < norm(np.array([slope.gap for slope in block.slopes])) / 2
+    return replace(block, believable=False) if explained else block
+
+
 def sharp(claim: Claim) -> float:
     """A resolution that is about as good as differences get in this dtype."""
     return float(min(0.15, max(2e-6, 100 * claim.eps**0.7)))

@@ -115,6 +115,8 @@ def _refuted(line: Line, slopes: list[Slope], i: int) -> bool:
     claim = line.claim
     # Curvature leaves errors that fall steadily with the step. Rounding never does.
     moving = [s for s in finer[: against[-1] + 1] if s.signal and s.error]
+    if slope.error <= 1e-5 * slope.signal:  # but they may as a signal fades below the rounding
+        moving = [s for s in moving if s.error < s.signal]
     falls = "".join("-" if 8 < a.error / b.error < 2000 else " " for a, b in pairwise(moving))
     converges = ("---" if claim.eps < 1e-10 else "--") in falls
     scale = max(norm(claim.u * claim.y), slope.signal * slope.step)

@@ -80,6 +80,17 @@ class Line:
         flat = not (first.signal or second.signal or third.signal or first.bend.any())
         return Slope(step, gap, max(abs(gap - again) / q**0.5, kink), second.signal, flat)
 
+    def gap_along(self, step: float) -> float:
+        """A rung's slope less the mean of the claimed slopes over its step, by Gauss's rule."""
+        if (rung := self.rung(step)) is None:
+            return math.nan
+        change = np.zeros_like(self._g)
+        for sign in (1, -1):
+            x = self.claim.x.copy()
+            x[self._at] += self._taken(sign * step / math.sqrt(3))
+            change += (self.claim.subject.gradient(x, self.claim.u)[self._at] - self._g) / 2
+        return rung.gap - dot(change, self._taken(step)) / step
+
     def rounding(self, everywhere: bool = False) -> float:
         """The noise in a change of `u @ y` from rounding the outputs that this line reaches."""
         claim = self.claim

@@ -26,8 +26,8 @@ class Subject(ABC):
 
     layout: Layout = "own"
     """Of the inputs."""
-    whole: Sequence[str] = ()
-    """Inputs that hold whole numbers, which cannot be moved, and yet got a gradient."""
+    integers: Sequence[str] = ()
+    """Inputs that hold integers, which cannot be moved, and yet got a gradient."""
     disconnects = False
     """Whether a gradient of None shows that the output was not computed from that input."""
 

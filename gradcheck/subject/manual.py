@@ -141,7 +141,7 @@ class ManualSubject(Subject):
         return self.named is None
 
     def _lost(self, position: int, gradient: Any) -> bool:
-        """Whether this is a gradient for whole numbers, which `wrt` has not set aside."""
+        """Whether this is a gradient for integers, which `wrt` has not set aside."""
         name, value, _ = leaf = self.leaves[position]
         if leaf.inexact or not isinstance(value, int | np.integer | np.ndarray | list | tuple):
             return False
@@ -183,7 +183,7 @@ class ManualSubject(Subject):
             found = read_gradients(result, self.arguments, self.named, self.unchecked)
             found |= dict(enumerate(held, n_inputs))
             if self.calls["backward"] == 1:
-                self.whole = [self.leaves[i].name for i, g in found.items() if self._lost(i, g)]
+                self.integers = [self.leaves[i].name for i, g in found.items() if self._lost(i, g)]
             return [found.get(slot.position) for slot in self.slots]
 
         def overwritten(slot: Slot, before: NDArray[Any]) -> bool:

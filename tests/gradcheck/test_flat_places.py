@@ -120,3 +120,30 @@ def test_a_fault_beside_a_huge_offset_fails():
 
     report = check(Manual.from_grad(loss, wrong), (np.array([1.7e9 + 3]),), raise_exception=False)
     assert report.findings[0].kind == "sign"
+
+
+def test_a_function_that_cancels_to_a_constant_passes():
+    for seed in range(300):
+        assert check(lambda x: (x + x) * (1 / x), normal((1,), scale=0.03)(seed), seed=seed)
+
+
+def test_a_small_entry_beside_large_outputs_is_not_stepped_over_in_float32():
+    def kernel(a, b):
+        if a.dtype != torch.float32:
+            raise TypeError("this kernel takes float32")
+        return torch.logaddexp(b / a, a.square())
+
+    a = torch.tensor([141.9, -26.6, 0.1574, 98.3, -63.7, -32.4])
+    b = torch.tensor([4.1, -1.2, -10.5, -3.7, -3.9, -3.6]) / 1000
+    for seed in range(10):
+        assert not check(kernel, (a, b), seed=seed, raise_exception=False).findings
+
+
+def test_a_bump_among_saturated_entries_is_not_stepped_over_in_bfloat16():
+    def backward(dy, x):
+        return (dy * x.sign() / x.double().cosh() ** 2).bfloat16()
+
+    kernel = operation(lambda x: x.abs().tanh(), backward, torch.bfloat16)
+    x = torch.tensor([118.5, -2.92, -57.75, -288, 44.75]).bfloat16()
+    for seed in range(5):
+        assert not check(kernel, (x,), seed=seed, raise_exception=False).findings

@@ -286,7 +286,7 @@ print("torch" in sys.modules)
 
 
 @pytest.mark.parametrize("wrt", [None, [0]])
-def test_a_gradient_for_whole_numbers_is_never_dropped_in_silence(wrt):
+def test_a_gradient_for_integers_is_never_dropped_in_silence(wrt):
     subject = Manual.from_grad(lambda p: p[0] * p[1], lambda p: [p[1], 2 * p[0]])
     report = check(subject, ([-1.2, 1],), wrt=wrt, raise_exception=False)
     assert report.verdict == "inconclusive"
