@@ -48,6 +48,15 @@ def prediction_warnings(model: Model, rows: Rows, features: Matrix, scores: Arra
             f"{model.schema.classes.names[int(positive[0])]}, for every row. The classes may be "
             "very unequal in size, or the features may not tell them apart."
         )
+        return warnings
+    for value, name in enumerate(model.schema.classes.names):
+        actual, predicted = (np.count_nonzero(y == value) for y in (rows.y, positive))
+        if actual >= 10 and 3 * predicted < actual:
+            warnings.append(
+                f"{rows.source}: the model seldom predicts {name}: for {predicted:,} rows, where "
+                f"{actual:,} have that label. If that class is much the smaller, accuracy "
+                "flatters the model: train on classes nearer in size."
+            )
     return warnings
 
 

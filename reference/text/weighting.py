@@ -35,7 +35,8 @@ def _log_count_ratios(
 ) -> NDArray[np.float64]:
     """log(p / q), where p and q are a feature's smoothed share of each class's features.
 
-    From Wang and Manning, "Baselines and Bigrams" (2012).
+    From Wang and Manning, "Baselines and Bigrams" (2012). They add 1 to each count, which swamps
+    a small class and makes every rare word speak for it; here the classes share the 2 by size.
     """
     labels = np.asarray([] if y is None else y)
     classes = np.unique(labels)
@@ -49,7 +50,8 @@ def _log_count_ratios(
         ends = counts.indptr[start : stop + 1]
         chosen = (labels[start:stop] == classes[1]).repeat(np.diff(ends))
         np.add.at(positive, counts.indices[ends[0] : ends[-1]][chosen], 1)
-    p, q = 1 + positive, 1 + holding - positive
+    share = np.mean(labels == classes[1])
+    p, q = 2 * share + positive, 2 * (1 - share) + holding - positive
     return np.log((p / p.sum()) / (q / q.sum()))
 
 

@@ -43,7 +43,8 @@ def test_cell_numbers_do_not_overflow_in_a_wide_matrix():
 
 def test_the_bayes_weightings_follow_their_formulas():
     texts, y = ["good good film", "bad film", "bad"], ["pos", "neg", "neg"]
-    p, q = np.array([2, 2, 1]) / 5, np.array([1, 2, 3]) / 6  # good, film, bad: 1 + texts holding it
+    p, q = np.array([1, 1, 0]) + 2 / 3, np.array([0, 1, 2]) + 4 / 3  # good, film, bad
+    p, q = p / p.sum(), q / q.sum()
     ratios, idf = np.log(p / q), np.log(4 / np.array([2, 3, 3])) + 1
     present = np.array([1, 1, 0])
     plain = BagOfWords(pairs=False, weighting="naive-bayes").fit_transform(texts, y)
@@ -86,3 +87,9 @@ def test_it_works_in_a_scikit_learn_search():
 def test_bad_input_names_its_cause(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_a_word_as_common_in_a_small_class_as_in_a_large_one_speaks_for_neither():
+    texts = [f"film good w{i}" for i in range(90)] + [f"film bad v{i}" for i in range(10)]
+    bag = BagOfWords(pairs=False, weighting="naive-bayes").fit(texts, [1] * 90 + [0] * 10)
+    assert bag.scales_[bag.vocabulary_["film"]] == pytest.approx(0, abs=1e-12)

@@ -213,3 +213,10 @@ def test_leaving_neutral_out_keeps_the_synonyms_of_the_other_labels(perceptron):
     Path("two.tsv").write_text("0\tso dull\n1\tso fine\n")
     perceptron("train", "three.tsv", "-o", "m", "--classes", "negative", "positive")
     assert perceptron.json("evaluate", "m", "two.tsv")["confusion_matrix"] == [[1, 0], [0, 1]]
+
+
+def test_a_class_that_is_seldom_predicted_is_named(perceptron):
+    Path("train.tsv").write_text("good\tyes\n" * 9 + "bad\tno\n")
+    Path("test.tsv").write_text("good\tyes\n" * 90 + "bad\tno\n" + "unheard of\tno\n" * 9)
+    result = perceptron.json("train", "train.tsv", "--test", "test.tsv", "-o", "m")
+    assert "seldom predicts no: for 1 rows, where 10" in result["warnings"][0]
