@@ -31,6 +31,8 @@ def read_tables(
     source: str, parts: Sequence[str], layout: Layout, maybe_prose: bool = False
 ) -> list[Table]:
     """The source's one table or, if it has "train" and "test" parts, those asked for."""
+    if not source:  # as from an unset shell variable; Path would take it for this folder
+        raise ValueError("The name of the data is empty.")
     path = Path(source)
     if path.is_dir():
         found = read_folder(path, parts, layout.encoding)
