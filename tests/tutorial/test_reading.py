@@ -321,3 +321,21 @@ def test_two_sets_of_labelled_folders_are_not_merged(tree):
 def test_an_empty_name_is_not_the_current_folder():
     with pytest.raises(ValueError, match="is empty"):
         read_tables("", ["train"], Layout())
+
+
+@pytest.mark.parametrize("name", ["customer_id", "PassengerId", "Order ID"])
+def test_an_id_is_no_feature_and_unused_columns_are_named(name):
+    prices = [f"${n}.50" for n in range(10, 16)]
+    content = saved(range(6), "314159", prices, Y, header=[name, "acid", "price", "label"])
+    rows, schema = read(content)
+    assert schema.input_names == ["acid"]
+    assert rows.notes[-1] == f"columns not used: {name}, price"
+
+
+def test_a_category_beside_numbers_is_not_taken_for_the_text():
+    colours = ["red", "red", "blue", "blue", "green", "green"]
+    content = saved("314159", colours, Y, header=["size", "colour", "label"])
+    with pytest.raises(ValueError, match="Choose with --columns or --text-column"):
+        read(content)
+    with pytest.raises(ValueError, match="names a column twice"):
+        read(content, columns=["size", "1"])

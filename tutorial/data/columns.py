@@ -1,5 +1,6 @@
 """Which column holds the labels, which the text, and which the numbers."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import cached_property
@@ -15,6 +16,8 @@ from tutorial.data.cells import (
     spread,
 )
 from tutorial.data.table import Table, quoted
+
+_ID_ENDING = re.compile(r"(?:[ _.-](?i:id)|[a-z]I[dD])$")  # customer_id and PassengerId, not acid
 
 
 class Column:
@@ -64,7 +67,8 @@ class Column:
     def is_id(self) -> bool:
         """By its name or, without one, because it counts the rows."""
         if self.key is not None:
-            return self.key in ID_NAMES and (self.key != "" or self.index == 0)
+            plain = self.key in ID_NAMES and (self.key != "" or self.index == 0)
+            return plain or _ID_ENDING.search(self.title) is not None
         first = (self.cells[0] or "").strip()
         counting = first in ("0", "1") and self.index == 0 and len(self.cells) > 4
         return counting and all(cell == str(n) for n, cell in enumerate(self.cells, int(first)))
@@ -141,7 +145,8 @@ class Columns:
         if len(found) > 1 and found[0].length < 2 * found[1].length:
             raise self._ambiguous("the text", found, "--text-column")
         numbers = [c for c in free if c.numeric and not c.is_id]
-        if not named and len(numbers) > 1 and found[0].length < 25:
+        rivals = len(numbers) > 1 or (numbers and found[0].categorical)
+        if not named and rivals and found[0].length < 25:
             raise ValueError(
                 f"{self.table.source} has numbers in {_titles(numbers)} and words in "
                 f"{_titles(found)}. Choose with --columns or --text-column."

@@ -41,7 +41,7 @@ class Labels:
             row = self.keys.index("")
             title = row == 0 and not table.names and table.unit == "line"
             hint = " If this line is a title, delete it or add a header below it." * title
-            raise table.error(row, f"the label is missing (column {column.index + 1}).{hint}")
+            raise table.error(row, f"the label is missing ({column.title}).{hint}")
         self.counts = Counter(self.keys)
         self.names: dict[str, str] = {}
         for cell, _ in spellings.most_common():

@@ -87,7 +87,10 @@ def training_rows(
         None if text else [numbers.index(column) for column in inputs],
         0 if text else len(numbers),
     )
-    return _rows(table, layout, schema, inputs, labels), schema
+    rows, used = _rows(table, layout, schema, inputs, labels), {label, *inputs}
+    if unused := [column for column in columns.filled if column not in used]:
+        rows = replace(rows, notes=(*rows.notes, f"columns not used: {_listed(unused)}"))
+    return rows, schema
 
 
 def rows_for(schema: Schema, table: Table, layout: Layout, labelled: bool = True) -> Rows:
@@ -134,7 +137,10 @@ def typed_rows(schema: Schema, typed: Sequence[str]) -> Array:
 
 def _named_inputs(columns: Columns, layout: Layout) -> list[Column]:
     names = [layout.text_column] if layout.text_column else layout.columns or []
-    return [columns.require(name) for name in names]
+    inputs = [columns.require(name) for name in names]
+    if len(set(inputs)) < len(inputs):
+        raise ValueError("--columns names a column twice.")
+    return inputs
 
 
 def _remembered_inputs(columns: Columns, schema: Schema) -> list[Column]:
@@ -175,16 +181,14 @@ def _rows(
         raise ValueError(f"{labels.column.title} cannot be both the label and an input.")
     y = labels.encode(schema.classes) if labels else np.zeros(len(table.places), dtype=np.int8)
     kind = "text" if schema.positions is None else "numbers"
-    found = f"{kind} in {', '.join(c.title for c in inputs[:8])}{', …' * (len(inputs) > 8)}"
+    found = f"{kind} in {_listed(inputs)}"
     notes = [found + (f", labels in {labels.column.title}" if labels else ""), *table.notes]
     if schema.positions is not None:
         values = read_numbers(table, inputs, layout.decimal)
     else:
         texts = inputs[0].cells
         if None in texts:
-            raise table.error(
-                texts.index(None), f"the text is missing (column {inputs[0].index + 1})."
-            )
+            raise table.error(texts.index(None), f"the text is missing ({inputs[0].title}).")
         values = np.array([str(text).strip() for text in texts], dtype=object)
         if (empty := np.flatnonzero(values == "")).size:
             notes.append(f"empty texts: {empty.size:,}, the first at {table.place(empty[0])}")
@@ -194,3 +198,7 @@ def _rows(
         notes.append(f"rows of other classes left out: {left_out:,}")
     rows = Rows(table.source, values, y, np.array(table.places), table.unit, tuple(notes))
     return rows.take(y != LEFT_OUT) if left_out else rows
+
+
+def _listed(columns: Sequence[Column]) -> str:
+    return ", ".join(column.title for column in columns[:8]) + ", …" * (len(columns) > 8)
