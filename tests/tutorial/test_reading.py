@@ -339,3 +339,17 @@ def test_a_category_beside_numbers_is_not_taken_for_the_text():
         read(content)
     with pytest.raises(ValueError, match="names a column twice"):
         read(content, columns=["size", "1"])
+
+
+def test_the_first_of_many_short_texts_is_not_a_header():
+    lines = ["Great food, nice staff", "Awful, 2 hours wait", "Good", "Bad"]
+    assert read_for(read(RAW)[1], "\n".join(lines), labelled=False).inputs.tolist() == lines
+
+
+def test_rows_that_are_passed_over_are_counted():
+    rows = read_for(read(RAW)[1], 'text\nfine\n""\ntext\ndull\n\n', "one.csv", labelled=False)
+    assert rows.inputs.tolist() == ["fine", "dull"]
+    assert rows.notes[-2:] == (
+        "repeats of it passed over: 1, the first at line 4",
+        "empty rows passed over: 1, the first at line 3",
+    )

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import zip_longest
 
 from tutorial.data.cells import (
@@ -34,10 +35,22 @@ def read_delimited(lines: list[str], source: str, layout: Layout, maybe_prose: b
             delimiter = "\n"
     if delimiter != "\n":
         check_size(source, cells=sum(line.count(delimiter) for line in lines))
-    rows = [row for row in _rows(lines, delimiter, source) if any(map(str.strip, row.cells))]
+    rows, empty = [], []
+    for row in _rows(lines, delimiter, source):
+        if any(map(str.strip, row.cells)):
+            rows.append(row)
+        else:
+            empty.append(row.line)
     if not rows:
         raise ValueError(f"{source} is empty.")
-    return _table(rows, delimiter, source, layout)
+    if maybe_prose and delimiter == "\n" and layout.header is None and not layout.text_column:
+        # Among texts alone, being unlike the rest does not make one a header.
+        named = name_key(rows[0].cells[0]) in TEXT_NAMES
+        layout = replace(layout, header=named)
+    table = _table(rows, delimiter, source, layout)
+    inside = range(int(table.places[0]), int(table.places[-1]))
+    table.notes += _passed_over("empty rows", [line for line in empty if line in inside])
+    return table
 
 
 def split_lines(text: str, source: str) -> list[str]:
@@ -153,6 +166,8 @@ def _table(rows: list[Row], delimiter: str, source: str, layout: Layout) -> Tabl
         width = max(width, len(names)) if delimiter == "\t" else len(names)
         check_size(source, rows=len(rows), columns=width)
         notes += [f"line {header.line} is the header" + ", and what is above it a title" * (at > 0)]
+        repeats = [row.line for row in rows[at + 1 :] if row.cells == header.cells]
+        notes += _passed_over("repeats of it", repeats)
         rows = [row for row in rows[at + 1 :] if row.cells != header.cells]
     free = [column for column, kind in enumerate(kinds) if kind.is_free_text]
     free = [column for column in free if kinds[column].spaced] or free  # prose, rather than ids
@@ -172,6 +187,10 @@ def _table(rows: list[Row], delimiter: str, source: str, layout: Layout) -> Tabl
     columns = list(zip_longest(*(row.cells for row in rows)))
     names = names and (names + [""] * width)[: len(columns)]
     return Table(source, names, list(columns), [row.line for row in rows], notes=notes)
+
+
+def _passed_over(what: str, lines: list[int]) -> list[str]:
+    return [f"{what} passed over: {len(lines):,}, the first at line {line}" for line in lines[:1]]
 
 
 def _usual(widths: Iterable[int]) -> int:
