@@ -353,3 +353,19 @@ def test_rows_that_are_passed_over_are_counted():
         "repeats of it passed over: 1, the first at line 4",
         "empty rows passed over: 1, the first at line 3",
     )
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("unhappy", "happy"),
+        ("not helpful", "helpful"),
+        ("Non-clickbait", "Clickbait"),
+        ("-", "+"),
+        ("👎", "👍"),
+        ("low", "high"),
+        ("差评", "好评"),
+    ],
+)
+def test_the_positive_class_is_the_one_that_reads_so(names):
+    assert read(saved(TEXTS, [names[y] for y in Y]))[1].classes.names == names

@@ -13,6 +13,9 @@ from tutorial.data.columns import Column
 from tutorial.data.table import Table, quoted
 
 LEFT_OUT = -1
+_NEGATIONS = ("not", "non", "no", "un", "dis", "in")
+_LEANING = POLARITY | dict.fromkeys(["+", "👍", "high", "好评"], 1)
+"""Enough to order two labels, though not to translate them."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,10 @@ class Labels:
         """The greater number is positive, or the word that says so, or else the later word."""
         if all(map(_is_float, self.counts)):
             return float(key), key
-        return POLARITY.get(key, 0.5), key
+        denials = {
+            no + dash + other for other in self.counts for no in _NEGATIONS for dash in ("", "-")
+        }
+        return -1 if key in denials else _LEANING.get(key, 0.5), key
 
     def _parts(self, choice: str) -> list[str]:
         return [choice] if label_key(choice) in self.counts else choice.split(",")
