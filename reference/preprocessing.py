@@ -69,7 +69,11 @@ class Standardizer(_Transformer):
 
     def _learn(self, X: Array) -> None:
         self.mean_ = X.mean(axis=0, dtype=np.float64)
-        spread = X.std(axis=0, dtype=np.float64)
+        with np.errstate(over="ignore"):
+            spread = X.std(axis=0, dtype=np.float64)
+        for k in np.flatnonzero((spread == np.inf) | (spread < 1e-150)):  # squares out of range
+            size = float(np.abs(X[:, k]).max()) or 1.0
+            spread[k] = size * (X[:, k] / size).std(dtype=np.float64)
         # The mean of equal numbers rounds, so their computed spread need not be zero.
         varies = (X[0] != X).any(axis=0) & (spread > 0)
         self.scale_ = np.where(varies, spread, 1.0)

@@ -26,8 +26,13 @@ def check_training_data(X: Any, y: Any) -> tuple[Data, Array]:
 
 
 def _as_array(value: Any) -> Array:
-    is_tensor = hasattr(type(value), "detach")
-    return value.detach().cpu().numpy() if is_tensor else np.asarray(value)
+    if hasattr(type(value), "detach"):
+        tensor = value.detach().cpu()
+        narrow = tensor.is_floating_point() and tensor.element_size() < 4  # NumPy has no bfloat16
+        return (tensor.double() if narrow else tensor).numpy()
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise ValueError("The array has masked entries: fill them in, or drop their rows.")
+    return np.asarray(value)
 
 
 def check_features(X: Any) -> Matrix:
@@ -69,7 +74,8 @@ def _first_non_finite(X: Matrix) -> str:
 def check_labels(y: Any, n_rows: int) -> Array:
     if y is None:
         raise ValueError("A classifier requires y to be passed, but the target y is None.")
-    y = _as_array(y)
+    mixed = isinstance(y, list | tuple) and len({isinstance(label, str) for label in y}) > 1
+    y = np.array(y, dtype=object) if mixed else _as_array(y)  # NumPy would spell NaN as "nan"
     if y.ndim == 2 and y.shape[1] == 1:
         theirs = sys.modules.get("sklearn.exceptions")
         warnings.warn(
@@ -84,6 +90,8 @@ def check_labels(y: Any, n_rows: int) -> Array:
         missing = (y != y) | (y == np.inf) | (y == -np.inf) | np.equal(y, np.array(None))
         if missing.any():
             raise ValueError(f"y contains NaN, infinity or None, first in row {missing.argmax()}.")
+    if y.dtype.kind == "O" and len({isinstance(label, str) for label in y}) > 1:
+        raise ValueError("y mixes strings with other values: give labels of one type.")
     return y
 
 

@@ -35,6 +35,7 @@ class BagOfWords(TextTransformer):
 
     def fit_transform(self, texts: Iterable[str], y: ArrayLike | None = None) -> csr_matrix:
         check_choice("weighting", self.weighting, WEIGHTINGS)
+        check_choice("pairs", self.pairs, (False, True))
         check_choice("dtype", np.dtype(self.dtype), (np.float32, np.float64))
         check_count("min_count", self.min_count)
         if self.max_features is not None:

@@ -33,6 +33,12 @@ class MeanVector(TextTransformer):
 
     def fit_transform(self, texts: Iterable[str], y: ArrayLike | None = None) -> Array:
         check_choice("weighting", self.weighting, ("count", "tfidf"))
+        check_choice("emphasis", self.emphasis, (False, True))
+        if not isinstance(self.vectors, WordVectors):
+            raise TypeError(
+                "vectors must come from read_vectors(path) or WordVectors(words, matrix), "
+                f"but is a {type(self.vectors).__name__}."
+            )
         self.vectors_ = _with_emphasis(self.vectors) if self.emphasis else self.vectors
         counts, tokens = self._count(texts)
         if not tokens:

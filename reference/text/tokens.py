@@ -8,7 +8,7 @@ import itertools
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -96,7 +96,7 @@ def row_blocks(offsets: NDArray[np.intp], size: int) -> Iterable[tuple[int, int]
 
 
 def _strings(texts: Iterable[str]) -> list[str]:
-    if isinstance(texts, str | bytes) or getattr(texts, "ndim", 1) != 1:
+    if isinstance(texts, str | bytes | Mapping) or getattr(texts, "ndim", 1) != 1:
         raise TypeError(f"texts must be a flat list of strings, not one {type(texts).__name__}.")
     rows = list(texts)
     if not all(issubclass(kind, str) for kind in set(map(type, rows))):

@@ -70,3 +70,11 @@ def test_the_positive_class_can_be_named():
 def test_a_metric_refuses_what_it_cannot_measure(measure, y, other, message):
     with pytest.raises(ValueError, match=message):
         measure(y, other)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_z_scores_do_not_depend_on_the_unit(unit):
+    X, _ = datasets.iris()
+    scaled = Standardizer().fit_transform(X * unit)
+    np.testing.assert_allclose(scaled, Standardizer().fit_transform(X))

@@ -242,3 +242,17 @@ def test_predicting_loads_no_heavy_library():
         "assert not {'torch', 'numba', 'scipy', 'sklearn'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    ("rows", "labels", "message"),
+    [
+        (X, ["spam", float("nan")] * 30, "y contains NaN"),
+        (X, ["1", 0] * 30, "one type"),
+        (X, np.array(["spam", 0] * 30, dtype=object), "one type"),
+        (np.ma.masked_greater(X, 4), y, "masked entries"),
+    ],
+)
+def test_missing_and_mixed_values_are_not_taken_for_data(rows, labels, message):
+    with pytest.raises(ValueError, match=message):
+        LogisticRegression().fit(rows, labels)

@@ -79,6 +79,8 @@ def test_it_works_in_a_scikit_learn_search():
         (lambda: BagOfWords().fit("one text"), TypeError, "list of strings"),
         (lambda: BagOfWords().fit(["a", None]), TypeError, "row 1 is None"),
         (lambda: BagOfWords().fit(["", " - "]), ValueError, "no words"),
+        (lambda: BagOfWords().fit({"text": ["a"]}), TypeError, "not one dict"),
+        (lambda: BagOfWords(pairs="no").fit(["a"]), ValueError, "pairs must be"),
         (lambda: BagOfWords().fit([]), ValueError, "no words"),
         (lambda: BagOfWords(min_count=3).fit(["a"]), ValueError, "No word occurs 3 times"),
         (lambda: BagOfWords(weighting="naive-bayes").fit(["a"]), ValueError, "label per text"),

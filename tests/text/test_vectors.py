@@ -67,3 +67,8 @@ def test_emphasis_marks_get_the_last_unit_vector():
     rows = MeanVector(TINY, emphasis=True).fit_transform(["!", "?", "...", "good"])
     assert rows.tolist() == [[0, 1], [0, 1], [0, 1], [1, 0]]
     assert TINY.matrix[3].tolist() == [9, 9]
+
+
+def test_a_path_in_place_of_vectors_names_the_reader():
+    with pytest.raises(TypeError, match="read_vectors"):
+        MeanVector("vectors.txt").fit(["good"])

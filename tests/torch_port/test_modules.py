@@ -147,3 +147,8 @@ def test_the_port_imports_none_of_the_references_mathematics():
         if isinstance(node, ast.ImportFrom) and node.module.startswith("reference")
     }
     assert imported == shared
+
+
+def test_rows_may_be_a_tensor_of_a_type_that_numpy_lacks():
+    rows = torch.tensor([[-1.0], [1.0]], dtype=torch.bfloat16)
+    assert torch_port.LogisticRegression().fit(rows, [0, 1]).score(rows, [0, 1]) == 1
