@@ -111,9 +111,12 @@ def choose(options: Options, is_text: bool) -> Pipeline:
     defaults = CLASSIFIERS[model]().get_params()
     training = _picked(given, _TRAINING_OPTIONS, defaults, f"--model {model}")
 
+    descent = sorted(option for option in _DESCENT_OPTIONS if training.get(option))
+    if training.get("solver") == "lbfgs" and descent:
+        raise ValueError(f"`{descent[0]}` does not apply to --solver lbfgs: choose sgd or adam.")
     if model == "mlp" and name == "text":
         features.setdefault("max_features", _MLP_VOCABULARY)
-    if model == "logistic" and any(training.get(option) for option in _DESCENT_OPTIONS):
+    if model == "logistic" and descent:
         training.setdefault("solver", "sgd")
     if model == "logistic" and training.get("solver", "lbfgs") != "lbfgs":
         training.setdefault("epochs", 100)

@@ -220,3 +220,17 @@ def test_a_class_that_is_seldom_predicted_is_named(perceptron):
     Path("test.tsv").write_text("good\tyes\n" * 90 + "bad\tno\n" + "unheard of\tno\n" * 9)
     result = perceptron.json("train", "train.tsv", "--test", "test.tsv", "-o", "m")
     assert "seldom predicts no: for 1 rows, where 10" in result["warnings"][0]
+
+
+def test_a_full_disk_names_the_output_and_leaves_nothing(perceptron, monkeypatch):
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", full)
+    assert perceptron.error("train", "xor", "-o", "m") == "error: m: No space left on device."
+    assert not any(Path().iterdir())
+
+
+def test_an_option_of_descent_under_lbfgs_is_refused_by_its_name(perceptron):
+    problem = perceptron.error("train", "xor", "-o", "m", "--solver", "lbfgs", "--batch-size", 32)
+    assert "--batch-size does not apply to --solver lbfgs" in problem
