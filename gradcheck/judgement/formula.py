@@ -88,6 +88,8 @@ class _Point:
     def __init__(self, claim: Claim, glanced: bool = False) -> None:
         self.claim, self.glanced = claim, glanced
         self._pairs: list[list[_Point]] = []
+        self._unexplained: set[str] = set()
+        """The inputs with a gap that was not believed, which a fault at this point alone leaves."""
 
     @cached_property
     def around(self) -> Neighbourhood:
@@ -113,7 +115,8 @@ class _Point:
         if isinstance(here, Agreement) and (here.resolution or 0) <= 4 * sharp(claim):
             return here
         tied = isinstance(here, Disagreement) and np.unique(np.abs(claim.x)).size < claim.x.size
-        if not (isinstance(here, Doubt) or tied or self.around.jumps(slot)):
+        suspect = isinstance(here, Doubt) or tied or slot.name in self._unexplained
+        if not (suspect or self.around.jumps(slot)):
             return here
         # A kink, a tie or an edge. Prove the formula beside it, and the claim must lie between.
         for pair in self.beside():
@@ -158,6 +161,8 @@ class _Point:
         share = max(harmless(claim.dtype), *(self._hidden_rounding(b, size) for b in blocks))
         blocks = [self._unless_absorbed(slot, block, share) for block in blocks]
         blocks = [unless_overstepped(claim, slot, b, share * peak(g) / 2) for b in blocks]
+        if not all(block.believable for block in blocks):
+            self._unexplained.add(slot.name)
         gap = max((block.gap for block in blocks if block.wrong(0, 0)), default=0.0)
         # In a large input, one entry can be plainly wrong and barely move the norm.
         if gap > share * peak(g) / 2:
@@ -183,9 +188,10 @@ class _Point:
         """A step of 1e-20 is lost in log(1 - p), so such a gap must also show further in."""
         claim = self.claim
         faint = block.gap * block.slopes[0].step <= 1e4 * claim.eps * peak(claim.u)
-        if faint and block.wrong(share, norm(claim.g[slot.span])):
+        if faint and block.wrong(share, size := norm(claim.g[slot.span])):
             inner = further_in(claim)
-            if inner and isinstance(_Point(inner).judge(slot), Agreement):
+            there = _Point(inner).judge(slot) if inner else None
+            if isinstance(there, Agreement) and (there.resolution or 0) * size < block.gap:
                 return replace(block, believable=False)
         return block
 

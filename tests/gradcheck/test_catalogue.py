@@ -33,6 +33,17 @@ def test_a_planted_fault_is_named_and_located(case, twin):
     assert case.fault.index in (None, findings[case.fault.input].index), report
 
 
+def test_no_planted_fault_passes_on_other_seeds():
+    missed = [
+        (case.name, seed)
+        for case in CASES
+        if case.fault and not case.needs_twin
+        for seed in (1, 2, 3)
+        if check(case.subject, case.inputs(seed), seed=seed, raise_exception=False, **case.options)
+    ]
+    assert missed == []
+
+
 @pytest.mark.parametrize("name", ["median, last of a tie", "top-k, tie at the cut"])
 def test_a_twin_that_breaks_a_tie_another_way_raises_no_alarm_on_any_seed(name):
     (case,) = (case for case in CASES if case.name == name)

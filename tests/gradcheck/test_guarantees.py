@@ -52,6 +52,8 @@ def test_a_right_kernel_of_one_dtype_never_fails(rule, shape, dtype, twin, seed)
 
 @given(rules, shapes, dtypes, st.integers(-3, 1), st.booleans(), st.booleans(), seeds)
 @example("layer norm", (1, 3), torch.float16, 0, False, False, 1)
+@example("tanh", (1, 1), torch.float32, 1, False, True, 0)
+@example("softmax", (3, 6), torch.float32, -3, False, False, 0)
 def test_a_fault_above_the_stated_resolution_never_passes(
     rule, shape, dtype, power, in_one_entry, twin, seed
 ):
