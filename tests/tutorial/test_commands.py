@@ -234,3 +234,12 @@ def test_a_full_disk_names_the_output_and_leaves_nothing(perceptron, monkeypatch
 def test_an_option_of_descent_under_lbfgs_is_refused_by_its_name(perceptron):
     problem = perceptron.error("train", "xor", "-o", "m", "--solver", "lbfgs", "--batch-size", 32)
     assert "--batch-size does not apply to --solver lbfgs" in problem
+
+
+@pytest.mark.parametrize("new", ["Avis\nsuper film\nnul\n", "avis,qui\nsuper film,Al\nnul,Bo\n"])
+def test_predict_knows_a_header_by_the_name_it_had_in_training(perceptron, new):
+    Path("train.csv").write_text("avis,note\nsuper film,1\nnul,0\nsuper,1\nfilm nul,0\n")
+    Path("new.csv").write_text(new)
+    perceptron("train", "train.csv", "-o", "m")
+    predictions = perceptron.json("predict", "m", "--file", "new.csv")["predictions"]
+    assert [prediction["label"] for prediction in predictions] == ["1", "0"]

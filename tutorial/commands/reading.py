@@ -25,14 +25,15 @@ def read_training(
 
 
 def read_for(schema: Schema, source: str, arguments: Namespace, labelled: bool = True) -> Rows:
-    layout = _layout(arguments)
+    layout = _layout(arguments, schema.input_names if schema.has_header else ())
     maybe_prose = not labelled and schema.positions is None
     (table,) = read_tables(source, ["test"], layout, maybe_prose)
     return _announce(rows_for(schema, table, layout, labelled))
 
 
-def _layout(arguments: Namespace) -> Layout:
-    return Layout(**{field.name: getattr(arguments, field.name) for field in fields(Layout)})
+def _layout(arguments: Namespace, expected: Sequence[str] = ()) -> Layout:
+    given = vars(arguments) | {"expected": expected}
+    return Layout(**{field.name: given[field.name] for field in fields(Layout)})
 
 
 def _announce(rows: Rows) -> Rows:

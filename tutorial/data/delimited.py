@@ -31,7 +31,7 @@ def read_delimited(lines: list[str], source: str, layout: Layout, maybe_prose: b
         delimiter, lines[0] = delimiter or hint[1], ""
     if not delimiter:
         delimiter = _likeliest_delimiter(lines)
-        if maybe_prose and not _is_table(lines, delimiter, source):
+        if maybe_prose and not _is_table(lines, delimiter, source, layout):
             delimiter = "\n"
     if delimiter != "\n":
         check_size(source, cells=sum(line.count(delimiter) for line in lines))
@@ -45,10 +45,9 @@ def read_delimited(lines: list[str], source: str, layout: Layout, maybe_prose: b
         raise ValueError(f"{source} is empty.")
     if maybe_prose and delimiter == "\n" and layout.header is None and not layout.text_column:
         # Among texts alone, being unlike the rest does not make one a header.
-        named = name_key(rows[0].cells[0]) in TEXT_NAMES
-        layout = replace(layout, header=named)
+        layout = replace(layout, header=_names_text(rows[0].cells[0], layout))
     table = _table(rows, delimiter, source, layout)
-    inside = range(int(table.places[0]), int(table.places[-1]))
+    inside = range(rows[0].line, rows[-1].line)
     table.notes += _passed_over("empty rows", [line for line in empty if line in inside])
     return table
 
@@ -102,14 +101,19 @@ def _lenient(lines: list[str], delimiter: str) -> list[list[str]]:
         return unquoted
 
 
-def _is_table(lines: list[str], delimiter: str, source: str) -> bool:
+def _names_text(cell: str, layout: Layout) -> bool:
+    names = [*TEXT_NAMES, *layout.expected, layout.text_column or ""]
+    return name_key(cell) in {name_key(name) for name in names if not name.isdecimal()} - {""}
+
+
+def _is_table(lines: list[str], delimiter: str, source: str, layout: Layout) -> bool:
     """Sentences hold commas too, so those need a header, numbers or a file name to back them."""
     if delimiter in "\t\n":
         return True
     rows = _lenient([line for line in lines[:300] if line.strip()], delimiter)
-    if len(rows[0]) == 1 and name_key(rows[0][0]) in TEXT_NAMES:
+    if len(rows[0]) == 1 and _names_text(rows[0][0], layout):
         return False
-    named = any(name_key(cell) in TEXT_NAMES for cell in rows[0])
+    named = any(_names_text(cell, layout) for cell in rows[0])
     numbered = all(any(map(is_number, cells)) for cells in rows[1:] or rows)
     regular = len({len(cells) for cells in rows[len(rows) // 2 :]}) == 1
     return named or numbered or (regular and ".csv" in source.lower())

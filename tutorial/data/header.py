@@ -66,7 +66,7 @@ def find_header(rows: list[Row], kinds: list[Kind], source: str, layout: Layout)
         return 0
 
     typed = any(kind.numeric or kind.labels for kind in kinds)
-    given = [layout.text_column, layout.label_column, *(layout.columns or ())]
+    given = [layout.text_column, layout.label_column, *(layout.columns or ()), *layout.expected]
     known = TEXT_NAMES | LABEL_NAMES | {name_key(n) for n in given if n and not n.isdecimal()}
     names_in = {
         i: sum(name_key(cell[:_LONGEST_NAME]) in known for cell in top[i])

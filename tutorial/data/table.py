@@ -26,6 +26,8 @@ class Layout:
     text_column: str | None = None
     label_column: str | None = None
     columns: Sequence[str] | None = None
+    expected: Sequence[str] = ()
+    """The names that a model's columns had in training, by which a header can be known."""
 
 
 @dataclass
