@@ -170,6 +170,7 @@ def test_what_a_csv_writer_saves_is_read_back(texts, delimiter, label_first):
         ("\n \n", "is empty"),
         (gzip.compress(RAW.encode())[:-9], "damaged or cut short"),
         (FORMS["parquet"][:-20], "not a Parquet file"),
+        (parquet(text=TEXTS, label=[1.0, np.nan] * 3), "row 2: the label is missing"),
         (bz2.compress(RAW.encode()), "compressed with bzip2"),
         (lzma.compress(RAW.encode()), "compressed with xz"),
         ("".join(f"{i % 5 + 1}\t{t}\n" for i, t in enumerate(TEXTS)), "--classes 1,2 4,5"),

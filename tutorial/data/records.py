@@ -58,6 +58,7 @@ def _cell(value: Any) -> Cell:
 
 def read_parquet(data: bytes, source: str) -> Table:
     import pyarrow as pa
+    import pyarrow.compute as pc
     import pyarrow.parquet as pq
 
     try:
@@ -72,7 +73,10 @@ def read_parquet(data: bytes, source: str) -> Table:
             size += batch.nbytes
             check_size(source, size=size)
             for column, values in zip(columns, batch.columns, strict=True):
-                column += values.cast(pa.large_string()).to_pylist()
+                cells = values.cast(pa.large_string())
+                if pa.types.is_floating(values.type):  # NaN is no cell, as in JSON
+                    cells = pc.if_else(pc.equal(cells, "nan"), None, cells)
+                column += cells.to_pylist()
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"{source} is not a Parquet file that can be read: {error}") from None
     return Table(source, names, list(columns), range(1, about.num_rows + 1), "row")
