@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import fields
+from typing import Any
 
 from tutorial.data.rows import Rows, Schema, rows_for, training_rows
 from tutorial.data.sources import read_tables
@@ -32,7 +33,7 @@ def read_for(schema: Schema, source: str, arguments: Namespace, labelled: bool =
 
 
 def _layout(arguments: Namespace, expected: Sequence[str] = ()) -> Layout:
-    given = vars(arguments) | {"expected": expected}
+    given: dict[str, Any] = vars(arguments) | {"expected": expected}
     return Layout(**{field.name: given[field.name] for field in fields(Layout)})
 
 
