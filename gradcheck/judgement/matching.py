@@ -9,10 +9,10 @@ import numpy as np
 
 from gradcheck import diagnosis
 from gradcheck.arrays import LARGEST, REAL, SMALLEST, Vector
-from gradcheck.claim import Agreement, Claim, Disagreement, Doubt, Ruling, agreement, certain
+from gradcheck.claim import Claim, Disagreement, Doubt, Ruling, agreement, certain
 from gradcheck.judgement.formula import judge_special
 from gradcheck.judgement.precision import forward_rounding, too_much_rounding
-from gradcheck.measures import WORST_RESOLUTION, WORST_ROUNDING, finite, heavy, norm, peak
+from gradcheck.measures import WORST_RESOLUTION, WORST_ROUNDING, finite, heavy, peak
 from gradcheck.oracle.comparison import Comparison, Sample
 from gradcheck.oracle.nearby import Neighbourhood
 from gradcheck.patterns import Pattern, Truth, explain
@@ -99,10 +99,6 @@ class Match:
                 lambda: too_much_rounding(claim, truth, slot, self.source), gap.here[1]
             )
         tolerance = 2 * gap.allowed + 4 * gap.noise
-        # Where the function is flat a gap could be excused as flushed, so no share is promised.
-        flat = min(1e-9 * norm(claim.u * claim.y) / max(1, peak(claim.x)), 1e-6 * peak(claim.u))
-        if 0 < gap.size[1] < flat and tolerance[1] < flat:
-            return Agreement(None, f"the gradient for `{name}` is zero to within {flat:.0e}")
         # One entry that rounding flipped across a kink blurs the first measure, but not the norm.
         shares = np.nan_to_num(tolerance / gap.size)
         which = int(shares.argmax()) if shares.max() <= WORST_RESOLUTION else 1

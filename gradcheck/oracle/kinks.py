@@ -63,7 +63,7 @@ def find_violation(around: Neighbourhood, slot: Slot, allowance: float) -> Viola
     suspect, rounds = None, 0
     for _ in range(_ROUNDS):
         kink.sample(suspect)
-        found = kink.worst()
+        found = kink.worst(suspect)
         if found is None:
             return None
         rounds = rounds + 1 if suspect and np.array_equal(suspect.entries, found.entries) else 0
@@ -100,7 +100,10 @@ class _Kink:
             ]
             points[0][suspect.entries] += 4 * push
             points[1][suspect.entries] -= 4 * push
-        for x in map(claim.subject.held, points):
+        # A wider source can hold a further nudge, which parts what rounding has tied again.
+        nudge = 1e-6 * probes.steps(claim.subject, claim.x, 0.0)
+        for point in map(claim.subject.held, points):
+            x = self.source.held(point + nudge * claim.probes.signed(nudge.size))
             if finite(g := self.source.gradient(x, claim.u)):
                 self.each.add(g)
                 self.tied.add(np.where(self._still_tied(x), np.nan, self._sums(g)))
@@ -113,19 +116,33 @@ class _Kink:
                     ):
                         self.open[suspect.entries] = False
 
-    def worst(self) -> Violation | None:
+    def worst(self, suspect: Violation | None) -> Violation | None:
+        """The suspect while it stands: among many that are as wrong, none stays the worst."""
         g, each, tied, slack = self.claim.g, self.each, self.tied, self._slack()
         sums = self._sums(g)
         shared = (np.bincount(self.group, self.open & each.jumps) > 0) & (self.members > 1)
-        together = np.where(shared & ~tied.jumps, tied.excess(sums) / np.sqrt(self.members), 0)
-        if together[i := int(together.argmax())] > slack:
-            return Violation(
-                np.flatnonzero(self.group == i), sums[i], tied.low[i], tied.high[i], False
-            )
+        together = np.where(shared & ~tied.jumps, tied.excess(sums), 0)
+        if self.claim.eps > 1e-4:  # unrelated entries are often equal, and each move is long
+            largest = np.zeros(self.members.size)
+            np.maximum.at(largest, self.group, np.abs(g))
+            together[together < largest / 2] = 0
+        together /= np.sqrt(self.members)
         excess = np.where(self.open & ~self._swappable(slack), each.excess(g), 0)
-        if excess[i := int(excess.argmax())] > slack:
-            return Violation(np.array([i]), g[i], each.low[i], each.high[i], bool(each.jumps[i]))
-        return None
+        group, entry = int(together.argmax()), int(excess.argmax())
+        if suspect:
+            first = int(suspect.entries[0])
+            if suspect.entries.size == 1 and excess[first] > slack:
+                return self._single(first)
+            if suspect.entries.size > 1 and together[self.group[first]] > slack:
+                group = self.group[first]
+        if together[group] > slack:
+            members = np.flatnonzero(self.group == group)
+            return Violation(members, sums[group], tied.low[group], tied.high[group], False)
+        return self._single(entry) if excess[entry] > slack else None
+
+    def _single(self, i: int) -> Violation:
+        low, high, jumps = self.each.low[i], self.each.high[i], bool(self.each.jumps[i])
+        return Violation(np.array([i]), self.claim.g[i], low, high, jumps)
 
     def _slack(self) -> float:
         size = max(peak(self.claim.g[self.span]), peak(np.nan_to_num(self.each.high[self.span])))

@@ -8,6 +8,7 @@ from gradcheck import arrays
 from gradcheck.patterns import Pattern, Truth, explain
 from gradcheck.report import Finding
 from gradcheck.training.push import Push, shares
+from gradcheck.training.ramp import Ramp
 from gradcheck.training.runs import Value
 from gradcheck.training.track import Reading, Track
 
@@ -27,6 +28,16 @@ def steady(track: Track, push: Push) -> Finding:
     summary = f"the runs part at step {push.step}: `{track.name}` is pushed steadily apart"
     pattern = _along(push.shares) if len(track.now.a) > 2 else Pattern("mismatch")
     return _finding(push.step, track, push.first, summary, pattern, None)
+
+
+def ramp(found: Ramp) -> Finding:
+    assert found.start is not None
+    (step, first), track = found.start, found.track
+    summary = f"the runs part at step {step}: `{track.name}` is pushed ever harder apart"
+    description = f"run's update is {1 + found.shares[0]:.6g} times other's, and"
+    description += f" {1 + found.shares[-1]:.6g} times {len(found.shares) - 1} steps later"
+    pattern = Pattern("scale", description, "a learning-rate schedule in one run only")
+    return _finding(step, track, first, summary, pattern, None)
 
 
 def non_finite(step: int, track: Track) -> Finding:

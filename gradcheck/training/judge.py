@@ -19,6 +19,7 @@ from gradcheck.training import findings
 from gradcheck.training.amplifiers import Stumble, flipped_unit, may_drive, stumble
 from gradcheck.training.idle import Probation, may_be_idle
 from gradcheck.training.push import Watch
+from gradcheck.training.ramp import Ramp
 from gradcheck.training.track import MEMORY, OPENING, Track, alignment
 
 GROWTH = 30
@@ -44,6 +45,7 @@ class Judge:
         self._unrelated = False
         self._probation: Probation | None = None
         self._watches: dict[str, Watch] = {}
+        self._ramps: dict[str, Ramp] = {}
 
     def step(self, number: int, tracks: Sequence[Track]) -> list[Finding]:
         """What is wrong at this step, or has been shown by it."""
@@ -90,6 +92,9 @@ class Judge:
             hints = {} if any(finding.pattern for finding in sudden.values()) else steady
             found = sudden | {n: f for n, f in hints.items() if n not in sudden} | earlier
             return sorted(found.values(), key=lambda finding: finding.step or 0)
+
+        if ramps := self._ramped(number, self._telling(floats)):
+            return [findings.ramp(ramp) for ramp in ramps]
 
         if number == 0 and any(track.is_loss and track.drift > 1e-10 for track in floats):
             self.eps = max(self.eps, EPS["float32"])  # it is at work somewhere inside float64
@@ -219,9 +224,19 @@ class Judge:
         watches = [self._watches[track.name] for track in floats]
         if noise:  # Adam's momentum holds even the direction of noise for many steps
             watches = [w for w in watches if not any(may_drive(t, w.track) for t in noise)]
-        return [
-            w for w in watches if w.convinced(number, self.eps, lambda t: self._bias(t, floats))
-        ]
+
+        def least(track: Track) -> float:
+            ahead = GROWTH * max(self._levels) * (track.steps > OPENING)  # as one run may simply be
+            return max(ahead, self._bias(track, floats))
+
+        return [watch for watch in watches if watch.convinced(number, self.eps, least)]
+
+    def _ramped(self, number: int, floats: list[Track]) -> list[Ramp]:
+        for track in floats:
+            if track.name not in self._ramps or self._ramps[track.name].track is not track:
+                self._ramps[track.name] = Ramp(track)
+        ramps = [self._ramps[track.name] for track in floats]
+        return [r for r in ramps if r.convinced(number, lambda t: self._bias(t, floats))]
 
     def _bias(self, track: Track, floats: list[Track]) -> float:
         """The share of an update that rounding can get wrong in the same way at every step.
@@ -235,8 +250,6 @@ class Judge:
         alike = [t for t in floats if t.form.shape == track.form.shape or len(track.peaks) == 1]
         stiffness = [t.now.size / move for t in alike if (move := peak(t.move))]
         least = 10 * LEAST_FAULT if self.eps == EPS["float64"] else self.eps**0.58
-        if track.steps > OPENING:
-            least = max(least, GROWTH * max(self._levels))  # one run may simply be a little ahead
         return max(least, self.eps * max(stiffness, default=0.0))
 
 

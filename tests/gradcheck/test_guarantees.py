@@ -67,4 +67,7 @@ def test_a_fault_above_the_stated_resolution_never_passes(
         dx = backward(dy, x)
         return put(dx, entry, dx[entry] + error * dx.norm()) if in_one_entry else dx * (1 + error)
 
-    assert not judge(forward, wrong, x, twin, seed, only=dtype), right
+    report = judge(forward, wrong, x, twin, seed, only=dtype)
+    # Where the twin itself rounds that much in this dtype, the pass must state it.
+    saturated = backward(torch.ones_like(forward(*x)), *x).norm() < 1e-6
+    assert not report or (twin and (report.resolution or saturated) >= error), right

@@ -475,3 +475,21 @@ def test_numpy_runs_do_not_import_torch():
         "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("period", [200, 1000])
+def test_a_cosine_schedule_in_one_run_fails_though_it_fades_in(period, dtype):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(64, 5)).astype(dtype), rng.normal(size=64).astype(dtype)
+
+    def run(rate):
+        w = np.ones(5, dtype)
+        for step in range(200):
+            w = w - dtype(0.01 * rate(step)) * (X.T @ (X @ w - y) / 64)
+            yield {"w": w}
+
+    cosine = run(lambda step: (1 + np.cos(np.pi * step / period)) / 2)
+    (finding,) = compare_training(cosine, run(lambda step: 1), raise_exception=False).findings
+    assert "schedule" in finding.cause
+    assert finding.step < 10
