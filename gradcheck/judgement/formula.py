@@ -74,6 +74,10 @@ def judge_special(
         if slope * max(1, peak(claim.x)) <= min(16 * claim.eps, 1e-5) * norm(claim.u * claim.y):
             return None  # all are what rounding leaves of zero
         entries = violation.entries - slot.span.start
+        coarse = claim.eps > 1e-4 and around.source is claim.subject
+        if coarse and entries.size > 1 and not violation.claimed * violation.low > violation.low**2:
+            reason = f"`{slot.name}` has ties, and kinks too close for {claim.dtype} to part"
+            return Doubt(reason, _SHARPEN)  # crediting each in full would overshoot
         if entries.size > 1 or growth(claim, slot, entries)[0] < np.inf:
             finding = diagnosis.invalid_at_kink(claim, slot, violation)
             return Disagreement(
