@@ -122,37 +122,42 @@ class _Point:
         suspect = isinstance(here, Doubt) or tied or slot.name in self._unexplained
         if not (suspect or self.around.jumps(slot)):
             return here
-        # A kink, a tie or an edge. Prove the formula beside it, and the claim must lie between.
+        return self._from_beside(slot, here)
+
+    def _from_beside(self, slot: Slot, here: Ruling) -> Ruling:
+        """At a kink, a tie or an edge: prove the formula beside it. The claim must lie between."""
+        claim, wrong, proof = self.claim, isinstance(here, Disagreement), None
+        at_stake = max(norm(claim.g[slot.span]), getattr(here, "gap", 0.0))
         for pair in self.beside():
             proven = []
             for point in pair:
                 if isinstance(ruling := point._if_regular(slot), Disagreement):
-                    return here if isinstance(here, Disagreement) else ruling
+                    return here if wrong else ruling
                 if isinstance(ruling, Agreement):
                     proven.append(ruling)
-            if len(proven) == 2:
-                blurrier = max(proven, key=lambda a: a.resolution or 0)
-                special = judge_special(claim, slot, self.around)
-                measured = isinstance(here, Disagreement) and claim.eps < 1e-10
-                return here if measured and isinstance(special, Doubt) else special or blurrier
+            # Agreement where the gradient has died away says nothing about this point.
+            if len(proven) == 2 and any(norm(p.claim.g[slot.span]) >= at_stake / 100 for p in pair):
+                proof = max(proven, key=lambda a: a.resolution or 0)
+                break
             if not self.around.jumps(slot):
                 return here
-        # Unproven as they are, the claim may contradict its neighbours.
-        if isinstance(special := judge_special(claim, slot, self.around), Disagreement):
+        special = judge_special(claim, slot, self.around)
+        if isinstance(special, Disagreement):  # proven or not, it contradicts its neighbours
             return special
-        if isinstance(here, Disagreement):
-            reason = f"the gradient for `{slot.name}` changes too fast here to measure"
-            return Doubt(reason, _SHARPEN)
-        return here
+        if wrong and special and claim.eps < 1e-10:  # a slope was measured, so there is one
+            return here
+        if proof:
+            return special or proof
+        reason = f"the gradient for `{slot.name}` changes too fast here to measure"
+        return Doubt(reason, _SHARPEN) if wrong else here
 
     def _if_regular(self, slot: Slot) -> Ruling | None:
         if not finite(self.claim.g[slot.span]):
             return None
         ruling = self._if_smooth(slot)
-        on_kink = (
-            isinstance(ruling, Disagreement) and self.around.jumps(slot) and self._repeatable(slot)
-        )
-        return None if on_kink and self.around.noise(slot) > ruling.gap / 16 else ruling  # type: ignore[union-attr]
+        if isinstance(ruling, Disagreement) and self.around.jumps(slot) and self._repeatable(slot):
+            return None if self.around.noise(slot) > ruling.gap / 16 else ruling  # on a kink again
+        return ruling
 
     def _if_smooth(self, slot: Slot) -> Ruling:
         claim, g = self.claim, self.claim.g[slot.span]

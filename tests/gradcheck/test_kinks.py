@@ -46,3 +46,18 @@ def test_ties_in_a_bfloat16_kernel_are_judged_by_its_twin(in_full):
         x = normal((20, 5))(seed)[0].detach().round().bfloat16()
         report = check(kernel, (x,), against=forward, seed=seed, raise_exception=False)
         assert report.verdict == ("fail" if in_full else "pass"), report
+
+
+def test_agreement_where_the_gradient_has_died_away_excuses_no_fault():
+    def forward(a, b):
+        return (a - b).softmax(-1)
+
+    def backward(dy, a, b):
+        p = forward(a, b)
+        da = p * (dy - (dy * p).sum())
+        return da, da  # the second lacks its minus
+
+    kernel = operation(forward, backward, torch.float32)
+    inputs = torch.tensor([-900.0, 1815.2, 1814.3]), torch.tensor([0.5, 0.4, 0.2])
+    for seed in range(5):
+        assert not check(kernel, inputs, seed=seed, raise_exception=False)
