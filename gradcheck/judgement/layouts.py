@@ -148,9 +148,9 @@ def _judge(claim: Claim, slot: Slot, comparison: Comparison, label: str, found: 
         )
         if not gap.persists:
             return
-        # Another layout adds in another order, which a gradient that nearly cancels shows.
+        # Another layout adds in another order, which shows where a sum nearly cancels.
         slight = gap.size[0] <= 8 * claim.dust() or gap.here[0] <= gap.size[0] / 20
-        if is_layout and slight and gap.here[0] <= claim.dust():
+        if is_layout and slight and gap.here[0] <= max(claim.dust(), gap.sensitivity[0]):
             return
         tolerance = gap.allowed[0]
     truth, store = Truth(expected, tolerance), found.faults

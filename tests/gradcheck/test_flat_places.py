@@ -147,3 +147,15 @@ def test_a_bump_among_saturated_entries_is_not_stepped_over_in_bfloat16():
     x = torch.tensor([118.5, -2.92, -57.75, -288, 44.75]).bfloat16()
     for seed in range(5):
         assert not check(kernel, (x,), seed=seed, raise_exception=False).findings
+
+
+def test_another_order_of_summation_is_no_layout_fault():
+    def backward(g, w, x):
+        dz = g * expit(x @ w - 900)
+        return x.T @ dz, np.outer(dz, w)
+
+    subject = Manual(lambda w, x: np.logaddexp(0, x @ w - 900).sum(), backward)
+    w = np.array([-900, 2, 3, 0.07], np.float32)
+    x = np.array([[-1, 0.09, 0.9, 0.5], [-1, -0.1, -1, -0.5], [-0.9, 0.3, -0.9, 0.09]], np.float32)
+    for seed in range(60):
+        assert check(subject, (w, x), seed=seed)
