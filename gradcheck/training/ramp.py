@@ -9,8 +9,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from gradcheck.measures import norm
-from gradcheck.training.push import CONVINCING, shares
-from gradcheck.training.track import Reading, Track
+from gradcheck.training.push import CONVINCING
+from gradcheck.training.track import Reading, Track, alignment
+
+_SAMPLE = 4000
+"""A schedule moves every entry, so about this many will do."""
 
 
 class Ramp:
@@ -21,19 +24,20 @@ class Ramp:
         self.start: tuple[int, Reading] | None = None
         self.shares: list[float] = []
         """Of the update, at each step since the start."""
-        self._move = track.move
+        self._sample = slice(None, None, len(track.peaks) // _SAMPLE | 1)
+        self._move = track.peaks[self._sample] * 0
 
     def convinced(self, step: int, least: Callable[[Track], float]) -> bool:
         """`least` gives the share of an update that rounding could explain."""
-        track = self.track
+        track, some = self.track, self._sample
         if len(track.peaks) < 3 or not track.before.gap:
             return False
-        move, last, self._move = track.move, self._move, track.move
-        share = shares(track, 0.98).get("update", 0.0)
-        inherited = norm(track.before.difference) * norm(move - last)
-        if not (
-            share and abs(share) * norm(move) ** 2 > 3 * inherited and abs(share) > least(track)
-        ):
+        move, behind = track.now.b[some] - track.before.b[some], track.before.difference[some]
+        added, last, self._move = track.now.difference[some] - behind, self._move, move
+        cosine, stride = alignment(added, move), norm(move)
+        share = cosine * norm(added) / stride if abs(cosine) > 0.98 else 0.0
+        fresh = abs(share) * stride**2 > 3 * norm(behind) * norm(move - last)
+        if not (fresh and abs(share) > least(track)):
             self.shares = []
             return False
         if not (self.shares and share / self.shares[-1] > 1):

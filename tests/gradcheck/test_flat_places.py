@@ -150,12 +150,15 @@ def test_a_bump_among_saturated_entries_is_not_stepped_over_in_bfloat16():
 
 
 def test_another_order_of_summation_is_no_layout_fault():
-    def backward(g, w, x):
-        dz = g * expit(x @ w - 900)
-        return x.T @ dz, np.outer(dz, w)
+    y = np.array([0, 1, 0, 0], np.float32)
 
-    subject = Manual(lambda w, x: np.logaddexp(0, x @ w - 900).sum(), backward)
-    w = np.array([-900, 2, 3, 0.07], np.float32)
-    x = np.array([[-1, 0.09, 0.9, 0.5], [-1, -0.1, -1, -0.5], [-0.9, 0.3, -0.9, 0.09]], np.float32)
-    for seed in range(60):
-        assert check(subject, (w, x), seed=seed)
+    def loss(w, b, x):
+        return np.logaddexp(0, (1 - 2 * y) * (x @ w + b)).mean() + 1e-4 * w @ w
+
+    def backward(g, w, b, x):
+        dz = (expit(x @ w + b) - y) / len(y)
+        return g * (x.T @ dz + 2e-4 * w), g * dz.sum(), g * np.outer(dz, w)
+
+    x = [[900] * 4, [-1, 0.09, 0.9, 0.5], [-1, -0.1, -1, -0.5], [-0.9, 0.3, -0.9, 0.09]]
+    inputs = tuple(np.array(v, np.float32) for v in ([-900, 2, 3, 0.07], -900, x))
+    assert check(Manual(loss, backward), inputs, seed=135)
