@@ -82,9 +82,11 @@ class Claim:
 
         `size` is that of the true gradient. Both are peaks, and the gap must not be persistent.
         """
+        if not size <= gap:
+            return False
         least = float(np.abs(self.x).min(where=self.x != 0, initial=1))
         terms = norm(self.u * self.y) * max(peak(self.x), 1 / least)
-        return size <= gap <= 16 * self.eps * terms
+        return gap <= 16 * self.eps * terms
 
     def with_gradient(self, g: Vector) -> Claim:
         return replace(self, g=g)

@@ -30,9 +30,14 @@ def dot(a: Vector, b: Vector) -> float:
     """In pieces that BLAS does not spread over threads, which would then spin against torch's."""
     if a.size <= _PIECE:
         return float(a.dot(b))
-    whole = a.size - a.size % _PIECE
-    pieces = np.vecdot(a[:whole].reshape(-1, _PIECE), b[:whole].reshape(-1, _PIECE))
-    return float(pieces.sum() + a[whole:].dot(b[whole:]))
+    (a_rows, a_rest), (b_rows, b_rest) = folded(a, _PIECE), folded(b, _PIECE)
+    return float(np.vecdot(a_rows, b_rows).sum() + a_rest.dot(b_rest))
+
+
+def folded(values: Vector, width: int) -> tuple[Vector, Vector]:
+    """Views of the whole rows of this width, and of what is left."""
+    whole = values.size - values.size % width
+    return values[:whole].reshape(-1, width), values[whole:]
 
 
 def extremes(vector: Vector) -> tuple[float, float]:

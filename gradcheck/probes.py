@@ -8,7 +8,7 @@ import numpy as np
 
 from gradcheck import arrays
 from gradcheck.arrays import EPS, REAL, Vector
-from gradcheck.measures import room, spread
+from gradcheck.measures import folded, room, spread
 
 if TYPE_CHECKING:
     from gradcheck.subject.base import Subject
@@ -23,9 +23,9 @@ class Probes:
         self.rng = np.random.default_rng(seed)
         self._unused = np.empty(0)
 
-    def signed(self, count: int, scale: float = 1.0) -> Vector:
+    def signed(self, count: int) -> Vector:
         """Random signs and magnitudes from 0.5 to 1.5, so that no entry goes unseen."""
-        return _tiled(self.period(count, scale), count)
+        return _tiled(self.period(count), count)
 
     def period(self, count: int, scale: float = 1.0) -> Vector:
         """The draws that `signed` repeats."""
@@ -84,7 +84,7 @@ def dot_repeated(values: Vector, period: Vector) -> float:
     """The dot product with a repeated period, which is never written out."""
     if values.size == period.size:
         return float(values.dot(period))
-    rows, rest = _folded(values, period.size)
+    rows, rest = folded(values, period.size)
     return float(np.vecdot(rows, period).sum() + rest.dot(period[: rest.size]))
 
 
@@ -92,7 +92,7 @@ def add_repeated(values: Vector, period: Vector, out: Vector) -> None:
     if values.size == period.size:
         np.add(values, period, out=out)
         return
-    for part, target in zip(_folded(values, period.size), _folded(out, period.size), strict=True):
+    for part, target in zip(folded(values, period.size), folded(out, period.size), strict=True):
         np.add(part, period[: part.shape[-1]], out=target)
 
 
@@ -100,12 +100,6 @@ def _tiled(period: Vector, count: int) -> Vector:
     if count == period.size:
         return period
     out = np.empty(count)
-    for part in _folded(out, period.size):
+    for part in folded(out, period.size):
         part[...] = period[: part.shape[-1]]
     return out
-
-
-def _folded(values: Vector, width: int) -> tuple[Vector, Vector]:
-    """Views of the whole rows of this width, and of what is left."""
-    whole = values.size - values.size % width
-    return values[:whole].reshape(-1, width), values[whole:]

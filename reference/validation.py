@@ -71,10 +71,14 @@ def _first_non_finite(X: Matrix) -> str:
     return f"row {row}, column {column}"
 
 
+def _mixes_strings(labels: Any) -> bool:
+    return len({isinstance(label, str) for label in labels}) > 1
+
+
 def check_labels(y: Any, n_rows: int) -> Array:
     if y is None:
         raise ValueError("A classifier requires y to be passed, but the target y is None.")
-    mixed = isinstance(y, list | tuple) and len({isinstance(label, str) for label in y}) > 1
+    mixed = isinstance(y, list | tuple) and _mixes_strings(y)
     y = np.array(y, dtype=object) if mixed else _as_array(y)  # NumPy would spell NaN as "nan"
     if y.ndim == 2 and y.shape[1] == 1:
         theirs = sys.modules.get("sklearn.exceptions")
@@ -90,7 +94,7 @@ def check_labels(y: Any, n_rows: int) -> Array:
         missing = (y != y) | (y == np.inf) | (y == -np.inf) | np.equal(y, np.array(None))
         if missing.any():
             raise ValueError(f"y contains NaN, infinity or None, first in row {missing.argmax()}.")
-    if y.dtype.kind == "O" and len({isinstance(label, str) for label in y}) > 1:
+    if y.dtype.kind == "O" and _mixes_strings(y):
         raise ValueError("y mixes strings with other values: give labels of one type.")
     return y
 

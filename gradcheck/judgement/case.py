@@ -125,7 +125,7 @@ class Case:
     def _draws_differ(self) -> bool:
         """Whether one seed gives other random numbers in float64 than in the caller's dtype."""
         own = self.own
-        return own.subject.is_random(own.y) and not np.allclose(own.y, self.main.y, 30 * own.eps, 0)
+        return not np.allclose(own.y, self.main.y, 30 * own.eps, 0) and own.subject.is_random(own.y)
 
     def _single_outputs(self) -> Iterator[Vector]:
         """Upstreams for one output at a time: a small extra loss would hide in the sum."""

@@ -26,8 +26,7 @@ _MOVE = "move the input into the interior of the function's domain"
 
 
 def judge_formula(claim: Claim, slots: list[Slot]) -> dict[str, Ruling]:
-    positions = {slot.position for slot in slots}
-    slots = [slot for slot in claim.subject.slots if slot.position in positions]  # in its dtypes
+    slots = [claim.subject.own(slot) for slot in slots]
     rulings: dict[str, Ruling] = {n: Agreement(r) for n, r in glance(claim, slots).items()}
     rest = [slot for slot in slots if slot.name not in rulings]
     if rest and norm(claim.subject.forward(claim.x) - claim.y) > 1e-3 * norm(claim.y):

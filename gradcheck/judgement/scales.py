@@ -35,7 +35,7 @@ def judge_large_entries(claim: Claim, slot: Slot) -> Disagreement | None:
     size = norm(g)
     if not _HIDDEN * abs(dot(g, x)) < size * norm(x):  # a quick bound on what follows
         return None
-    slot = next(own for own in claim.subject.slots if own.position == slot.position)
+    slot = claim.subject.own(slot)
     effect = max(norm(g * x), 1e-3 * norm(claim.u * claim.y))
     magnitude, top = np.abs(x), peak(x)
     while top * size > _HIDDEN * effect > 0:

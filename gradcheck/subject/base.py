@@ -90,6 +90,10 @@ class Subject(ABC):
             return x
         return np.concatenate([arrays.rounded(x[s.span], s.form.dtype) for s in self.slots])
 
+    def own(self, slot: Slot) -> Slot:
+        """The same input's slot in this subject, whose dtype may be wider."""
+        return next(mine for mine in self.slots if mine.position == slot.position)
+
     def restricted(self, slots: Iterable[Slot]) -> Self:
         """The same subject with only these inputs differentiated."""
         other = copy.copy(self)

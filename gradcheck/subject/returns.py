@@ -32,9 +32,9 @@ def read_gradients(
     if isinstance(result, dict):
         return {place[name]: g for name, g in _by_name(result, inputs, unchecked)}
     items = list(result) if isinstance(result, tuple | list) else [result]
-    scalars = [leaf for leaf in leaves if leaf.inexact]
-    if len(scalars) > 1 and getattr(result, "shape", None) == (len(scalars),):
-        items = items if any(np.shape(leaf.value) for leaf in scalars) else list(result)
+    shapes = [leaf.form.shape for leaf in leaves if leaf.form and leaf.inexact]
+    if len(shapes) > 1 and not any(shapes) and getattr(result, "shape", None) == (len(shapes),):
+        items = list(result)  # one array for several scalars
     while len(items) > len(inputs) and items[-1] is None:
         items.pop()
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from gradcheck.training.idle import Probation, may_be_idle
 from gradcheck.training.push import Watch
 from gradcheck.training.ramp import Ramp
 from gradcheck.training.track import MEMORY, OPENING, Track, alignment
+
+Follower = TypeVar("Follower", Watch, Ramp)
 
 GROWTH = 30
 """How many times its recent size a gap may reach in one step."""
@@ -218,10 +221,7 @@ class Judge:
         return True
 
     def _pushed(self, number: int, floats: list[Track], noise: list[Track]) -> list[Watch]:
-        for track in floats:
-            if track.name not in self._watches or self._watches[track.name].track is not track:
-                self._watches[track.name] = Watch(track)
-        watches = [self._watches[track.name] for track in floats]
+        watches = _following(floats, self._watches, Watch)
         if noise:  # Adam's momentum holds even the direction of noise for many steps
             watches = [w for w in watches if not any(may_drive(t, w.track) for t in noise)]
 
@@ -232,10 +232,7 @@ class Judge:
         return [watch for watch in watches if watch.convinced(number, self.eps, least)]
 
     def _ramped(self, number: int, floats: list[Track]) -> list[Ramp]:
-        for track in floats:
-            if track.name not in self._ramps or self._ramps[track.name].track is not track:
-                self._ramps[track.name] = Ramp(track)
-        ramps = [self._ramps[track.name] for track in floats]
+        ramps = _following(floats, self._ramps, Ramp)
         return [r for r in ramps if r.convinced(number, lambda t: self._bias(t, floats))]
 
     def _bias(self, track: Track, floats: list[Track]) -> float:
@@ -251,6 +248,16 @@ class Judge:
         stiffness = [t.now.size / move for t in alike if (move := peak(t.move))]
         least = 10 * LEAST_FAULT if self.eps == EPS["float64"] else self.eps**0.58
         return max(least, self.eps * max(stiffness, default=0.0))
+
+
+def _following(
+    tracks: list[Track], known: dict[str, Follower], kind: type[Follower]
+) -> list[Follower]:
+    """Each track's follower, which is new if the track is."""
+    for track in tracks:
+        if track.name not in known or known[track.name].track is not track:
+            known[track.name] = kind(track)
+    return [known[track.name] for track in tracks]
 
 
 def _typical_drift(track: Track) -> float:
