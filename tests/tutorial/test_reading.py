@@ -1,11 +1,11 @@
+"""Files to train on, however they were saved."""
+
 import bz2
 import csv
 import gzip
 import io
 import json
 import lzma
-import tarfile
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -14,39 +14,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from tests.tutorial.files import CSV, RAW, TEXTS, WORDS, Y, read, saved
 from tutorial.data import table
-from tutorial.data.rows import rows_for, training_rows
-from tutorial.data.sources import read_tables
-from tutorial.data.table import Layout
-
-TEXTS = [
-    '"Great, she said; a fine film',
-    "Dull,\x85slow and très long",
-    'It was the best "thing" in years"',
-    "Not worth it | at all",
-    "I loved it",
-    "A mess, a bore, a waste",
-]
-Y = [1, 0, 1, 0, 1, 0]
-WORDS = [["negative", "positive"][y] for y in Y]
-RAW = "".join(f"{y}\t{text}\n" for y, text in zip(Y, TEXTS, strict=True))
-
-
-def saved(*columns, header=None, **dialect):
-    """As a spreadsheet writes it."""
-    out = io.StringIO()
-    csv.writer(out, **dialect).writerows([*filter(None, [header]), *zip(*columns, strict=True)])
-    return out.getvalue()
-
-
-def write(content, name="data.txt"):
-    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return name
-
-
-def read(content, name="data.txt", classes=None, **layout):
-    (found,) = read_tables(write(content, name), ["train"], Layout(**layout))
-    return training_rows(found, Layout(**layout), classes)
 
 
 def parquet(**columns):
@@ -55,7 +24,6 @@ def parquet(**columns):
     return out.getvalue()
 
 
-CSV = saved(TEXTS, WORDS, header=["Review", "Sentiment"])
 RECORDS = [{"text": text, "label": y, "tags": []} for text, y in zip(TEXTS, Y, strict=True)]
 FORMS = {
     "unescaped quotes": RAW,
@@ -215,62 +183,6 @@ def test_numbers_are_read_however_they_are_written(content, layout):
     np.testing.assert_array_equal(rows.inputs, [[1200.5, -2], [3, 0.25], [4, 5], [6, 7]])
 
 
-def read_for(schema, content, name="other.txt", labelled=True):
-    (found,) = read_tables(write(content, name), ["test"], Layout(), maybe_prose=not labelled)
-    return rows_for(schema, found, Layout(), labelled)
-
-
-def test_a_test_file_may_spell_the_classes_another_way_or_hold_only_one():
-    _, schema = read(RAW)
-    assert read_for(schema, CSV).y.tolist() == Y
-    assert read_for(schema, "so good\tpos\nfine\tpos\n").y.tolist() == [1, 1]
-    for labels in ([-1, 0, 1, 0, 1, 0], [1, 2, 1, 2, 1, 2]):
-        with pytest.raises(ValueError, match="not one of the model's classes"):
-            read_for(schema, saved(labels, TEXTS))
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("lines.txt", "\n".join(TEXTS)),
-        ("one.csv", saved(TEXTS, header=["text"])),
-        ("ids.csv", saved(range(6), TEXTS, header=["id", "review"])),
-        ("labelled.tsv", RAW),
-        ("labelled.txt", CSV),
-        ("blank labels.csv", saved(TEXTS, [""] * 6, header=["text", "label"])),
-    ],
-)
-def test_texts_to_predict_need_no_labels(name, content):
-    assert read_for(read(RAW)[1], content, name, labelled=False).inputs.tolist() == TEXTS
-
-
-@pytest.mark.parametrize("lines", [["Good, very good", "Bad, so bad"], ["One text; just one"]])
-def test_commas_in_prose_are_not_delimiters(lines):
-    assert read_for(read(RAW)[1], "\n".join(lines), labelled=False).inputs.tolist() == lines
-
-
-def test_a_numeric_model_finds_its_columns_by_name_and_counts_them():
-    _, schema = read("u,v,kind\n1,2,a\n3,4,b\n5,6,a\n7,8,b\n")
-    assert read_for(schema, "kind,v,w,u\na,2,0,1\n").inputs.tolist() == [[1, 2]]
-    with pytest.raises(ValueError, match=r"reads 2 columns .* has 3"):
-        read_for(schema, "1,2,3,a\n4,5,6,b\n")
-
-
-@pytest.mark.parametrize("source", ["aclImdb", "aclImdb.tar.gz"])
-def test_the_imdb_layout_gives_both_parts_without_the_unlabelled_files(source):
-    names = "train/pos/0 train/neg/0 train/unsup/0 test/pos/1 test/neg/1 train/urls_pos imdbEr"
-    for name in names.split():
-        path = Path("aclImdb", name + ".txt")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(name)
-    with tarfile.open("aclImdb.tar.gz", "w:gz") as archive:
-        archive.add("aclImdb")
-    train, test = read_tables(source, ["train", "test"], Layout())
-    assert train.columns == [["train/neg/0", "train/pos/0"], ["neg", "pos"]]
-    assert test.columns == [["test/neg/1", "test/pos/1"], ["neg", "pos"]]
-    assert read_tables("aclImdb/test", ["train"], Layout())[0].columns == test.columns
-
-
 @pytest.mark.parametrize(
     ("limit", "content"),
     [
@@ -286,42 +198,6 @@ def test_input_past_a_limit_is_refused(monkeypatch, limit, content):
     monkeypatch.setattr(table, limit, 1500)
     with pytest.raises(ValueError, match="the limit is 1,500"):
         read(content)
-
-
-@pytest.fixture(params=["folder", "archive"])
-def tree(request):
-    def make(names):
-        for name in names.split():
-            Path("data", name).parent.mkdir(parents=True, exist_ok=True)
-            Path("data", name).write_text(name)
-        with tarfile.open("data.tar", "w") as archive:
-            archive.add("data", "./data")
-        source = "data" if request.param == "folder" else "data.tar"
-        return read_tables(source, ["train", "test"], Layout())
-
-    return make
-
-
-def test_files_that_are_left_out_are_counted(tree):
-    (found,) = tree("a/1.txt b/1.txt a/more/2.txt b/3.md b/.DS_Store .git/x/4.txt README.txt")
-    assert found.columns[0] == ["a/1.txt", "b/1.txt"]
-    assert found.notes[0].startswith("files left out: 2, ")
-
-
-def test_train_and_test_folders_stay_apart_in_any_letter_case(tree):
-    train, test = tree("Train/a/1.txt Train/b/1.txt TEST/a/1.txt dev/a/1.txt Train/urls.txt")
-    assert (len(train.places), len(test.places)) == (2, 1)
-    assert train.notes[0].startswith("files left out: 1, ")
-
-
-def test_two_sets_of_labelled_folders_are_not_merged(tree):
-    with pytest.raises(ValueError, match="several sets"):
-        tree("old/a/1.txt old/b/1.txt new/a/1.txt new/b/1.txt")
-
-
-def test_an_empty_name_is_not_the_current_folder():
-    with pytest.raises(ValueError, match="is empty"):
-        read_tables("", ["train"], Layout())
 
 
 @pytest.mark.parametrize("name", ["customer_id", "PassengerId", "Order ID"])
@@ -340,20 +216,6 @@ def test_a_category_beside_numbers_is_not_taken_for_the_text():
         read(content)
     with pytest.raises(ValueError, match="names a column twice"):
         read(content, columns=["size", "1"])
-
-
-def test_the_first_of_many_short_texts_is_not_a_header():
-    lines = ["Great food, nice staff", "Awful, 2 hours wait", "Good", "Bad"]
-    assert read_for(read(RAW)[1], "\n".join(lines), labelled=False).inputs.tolist() == lines
-
-
-def test_rows_that_are_passed_over_are_counted():
-    rows = read_for(read(RAW)[1], 'text\nfine\n""\ntext\ndull\n\n', "one.csv", labelled=False)
-    assert rows.inputs.tolist() == ["fine", "dull"]
-    assert rows.notes[-2:] == (
-        "repeats of it passed over: 1, the first at line 4",
-        "empty rows passed over: 1, the first at line 3",
-    )
 
 
 @pytest.mark.parametrize(
