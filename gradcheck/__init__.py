@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from gradcheck.devices import parity
     from gradcheck.report import Finding, GradcheckError, Report
     from gradcheck.searching import search, strategy
-    from gradcheck.subject.binding import Surrogate
-    from gradcheck.subject.manual import Manual
+    from gradcheck.backends.twins import Surrogate, Twin
+    from gradcheck.manual.conventions import Manual
     from gradcheck.training import compare_training
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "Manual",
     "Report",
     "Surrogate",
+    "Twin",
     "check",
     "compare_training",
     "parity",
@@ -29,9 +30,10 @@ __all__ = [
 _HOMES = {
     "Finding": "report",
     "GradcheckError": "report",
-    "Manual": "subject.manual",
+    "Manual": "manual.conventions",
     "Report": "report",
-    "Surrogate": "subject.binding",
+    "Surrogate": "backends.twins",
+    "Twin": "backends.twins",
     "check": "checking",
     "compare_training": "training",
     "parity": "devices",

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import numbers
 from typing import Any
 
-from gradcheck.claim import Claim
-from gradcheck.judgement.examination import examine
-from gradcheck.judgement.outcome import Outcome, prefixed
-from gradcheck.probes import Probes
+from gradcheck.backends.arguments import Wrt
+from gradcheck.backends.binding import bind, validate
+from gradcheck.backends.bound import Bound
+from gradcheck.backends.session import Session
+from gradcheck.checks.pipeline import Request, examine
+from gradcheck.checks.summary import summarise
+from gradcheck.core import policy
+from gradcheck.core.probes import Probes
+from gradcheck.diagnosis.conventions import with_convention
+from gradcheck.manual.conventions import Manual
 from gradcheck.report import Report, deliver
-from gradcheck.subject.arguments import Wrt
-from gradcheck.subject.base import Subject
-from gradcheck.subject.binding import Surrogate, bind, bind_twin, validate
-from gradcheck.subject.isolation import Isolation
-from gradcheck.subject.manual import Manual
 
 
 def check(
@@ -23,19 +25,24 @@ def check(
     against: Any = None,
     wrt: Wrt = None,
     order: int = 1,
+    overwrites: Wrt = (),
+    accuracy: float | None = None,
     seed: int = 0,
     raise_exception: bool = True,
 ) -> Report:
     """Tell whether a backward pass is right at these inputs and, if not, where and why.
 
     Args:
-        subject: a torch callable, an `autograd.Function`, an `nn.Module` or a `Manual`.
-        inputs: a tuple, or a dict by name, of arrays, tensors, floats, and lists or dicts of them.
-        against: the same function in plain torch ops, or a `Surrogate`. Without it the oracle is
-            finite differences.
+        subject: a function or model of torch or JAX, an `autograd.Function`, or a `Manual`.
+        inputs: a tuple, or a dict by name, of arrays, tensors, floats, and containers of them.
+        against: the same function in any framework or in plain NumPy, a `Twin` or a `Surrogate`.
+            Without it the oracle is finite differences.
         wrt: positions or names of the inputs and parameters to differentiate. By default every
             float input or, when some tensors require grad, those.
         order: 2 also checks the backward pass of the backward pass.
+        overwrites: the inputs, or "upstream", that the code writes to on purpose.
+        accuracy: the share by which its author knows the gradient to be approximate, as behind a
+            solver. Rounding never needs it.
         seed: fixes the probes and the global generators that the subject draws from.
         raise_exception: raise `GradcheckError` for anything but a pass, or else return the report.
     """
@@ -45,41 +52,41 @@ def check(
         raise ValueError(f"order: expected 1 or 2, got {order!r}")
     if order == 2 and isinstance(subject, Manual):
         raise ValueError(
-            "order=2 needs a backward pass that torch can differentiate. To check a Hessian that"
-            " was written by hand, use Manual.from_grad(gradient, hessian)."
+            "order=2 needs a backward pass that torch or JAX can differentiate. To check a Hessian"
+            " that was written by hand, use Manual.from_grad(gradient, hessian)."
         )
-    with Isolation(seed) as isolation:
-        bound = bind(subject, inputs, wrt, isolation)
-        outcome = run_check(bound, against, Probes(seed), order)
-        report = outcome.report(bound.name, f"rerun with seed={seed}")
-    report.figures["calls"] = dict(bound.calls)
+    share, replay = validate_accuracy(accuracy), f"rerun with seed={seed}"
+    with Session(seed) as session:
+        operator = bind(subject, inputs, wrt, session)
+        is_model = any(True for _ in getattr(subject, "children", list)()) if operator.framework == "torch" else False
+        request = Request(against, order, declared(overwrites, operator), share, apportion=not is_model)
+        ledger = examine(operator, Probes(seed), request)
+        if is_model and ledger.faults:
+            from gradcheck.diagnosis.layers import blame_layers
+
+            report = blame_layers(subject, operator, ledger, request, seed, replay)
+        else:
+            report = summarise(ledger, operator.name, operator, replay)
+        if report.findings and isinstance(subject, Manual):
+            report = with_convention(report, operator, lambda other: examine(other, Probes(seed), Request(uses=False)))
+    report.figures["calls"] = dict(operator.calls)
     return deliver(report, raise_exception)
 
 
-def run_check(subject: Subject, against: Any, probes: Probes, order: int = 1) -> Outcome:
-    """The rulings on a subject, within its isolation."""
-    __tracebackhide__ = True
-    twin_of = None if against is None else lambda bound: bind_twin(bound, against)
-    outcome, claim = examine(subject, probes, twin_of, isinstance(against, Surrogate))
-    if order == 2 and claim is not None and not outcome.faults:
-        _add_second_order(claim, against, outcome)
-    return outcome
+def validate_accuracy(accuracy: Any) -> float:
+    if accuracy is None:
+        return 0.0
+    if isinstance(accuracy, bool) or not isinstance(accuracy, numbers.Real):
+        raise TypeError(f"accuracy: expected a share such as 1e-3, got {accuracy!r}")
+    if not 0 <= float(accuracy) < policy.WORST_RESOLUTION:
+        raise ValueError(f"accuracy: expected a share from 0 to below {policy.WORST_RESOLUTION}, got {accuracy}")
+    return float(accuracy)
 
 
-def _add_second_order(claim: Claim, against: Any, outcome: Outcome) -> None:
-    __tracebackhide__ = True
-    first: Any = claim.subject
-
-    def twin_of(_: Subject) -> Any:
-        twin: Any = bind_twin(first, against)
-        return twin.second_order(claim.u)
-
-    second, _ = examine(first.second_order(claim.u), claim.probes, against and twin_of, False)
-    outcome.rulings += [(name, prefixed("at second order", r)) for name, r in second.rulings]
-    outcome.notes += [f"at second order, {note}" for note in second.notes]
-    outcome.oracle += " at first and second order"
-    if second.faults:
-        outcome.notes.append(
-            "the first order is right; look for a backward pass that is detached or"
-            " once_differentiable, or that uses an intermediate saved by the forward"
-        )
+def declared(overwrites: Wrt, operator: Bound) -> tuple[str, ...]:
+    """The names of the leaves, and "upstream", that `overwrites` stands for."""
+    if overwrites is None or overwrites == ():
+        return ()
+    entries = [overwrites] if isinstance(overwrites, str | int) else list(overwrites)
+    inputs = operator.arguments.choose([e for e in entries if e != "upstream"], "overwrites")
+    return (*(operator.leaves[i].name for i in inputs), *["upstream"] * ("upstream" in entries))

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import html
+import inspect
 import json
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
@@ -36,13 +38,23 @@ class Finding:
     """A guess at the mistake."""
     step: int | None = None
     """The training step, in `compare_training`."""
+    error: float | None = None
+    """The size of the error, as a share of the true gradient's."""
+    layer: str | None = None
+    """The path of the module at fault, in a whole model."""
+    source: str = ""
+    """The hand-written backward pass at fault, with its file and line."""
+    reproduce: str = ""
+    """A line that shows a fault of use."""
+    label: str = ""
+    """What `index` points into, if not the input."""
 
     def rows(self) -> list[tuple[str, str]]:
         """The labelled lines that follow the summary."""
         entry = ""
         if self.index is not None and self.actual is not None:
             place = f"[{', '.join(map(str, self.index))}]" if self.index else ""
-            entry = f"{self.input}{place}: {self.sources[0]} gave "
+            entry = f"{self.label or self.input}{place}: {self.sources[0]} gave "
             if self.expected is None:
                 entry += f"{self.actual:.4g}"
             else:
@@ -50,7 +62,14 @@ class Finding:
                 entry += f"{self.actual:.{digits}g}, {self.sources[1]} {self.expected:.{digits}g}"
             if self.tolerance:
                 entry += f" (good to {self.tolerance:.0e})"
-        return [("worst entry", entry), ("pattern", self.pattern), ("perhaps", self.cause)]
+        return [
+            ("worst entry", entry),
+            ("error", f"{self.error:.2g} of the true size" if self.error else ""),
+            ("pattern", self.pattern),
+            ("perhaps", self.cause),
+            ("reproduce", self.reproduce),
+            ("in", self.source),
+        ]
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,6 +91,8 @@ class Report:
     replay: str = ""
     figures: dict[str, Any] = field(default_factory=dict)
     """Measurements particular to the function: calls made, draws judged, the gap per step."""
+    uses: tuple[str, ...] = ()
+    """On a pass, the ways of calling it that were tried."""
 
     def __bool__(self) -> bool:
         return self.verdict == "pass"
@@ -80,16 +101,27 @@ class Report:
         lines: list[str] = []
         for finding in self.findings:
             aside = f" ({self.summary})" if self.summary and not lines else ""
-            lines.append(f"{self.subject}: {finding.summary}{aside}.")
+            lines.append(f"{self._title(finding)}: {finding.summary}{aside}.")
             lines += _table(finding.rows())
         if not self.findings:
             lines.append(f"{self.subject}: {self.verdict}. {self.summary}")
-        rows = [("unchecked", f"`{name}`: {why}") for name, why in self.unchecked.items()]
+        reasons: dict[str, list[str]] = {}
+        for name, why in self.unchecked.items():
+            reasons.setdefault(why, []).append(name)
+        rows = [("unchecked", f"{listed(names)}: {why}") for why, names in reasons.items()]
+        rows = [("uses tried", ", ".join(self.uses)), *rows]
         rows += [("note", note) for note in self.notes]
         lines += _table([*rows, ("next step", self.next_step), ("replay", self.replay)])
         return printable("\n".join(lines))
 
     __repr__ = __str__
+
+    def _title(self, finding: Finding) -> str:
+        """The subject, with the backward pass at fault if that has a name of its own."""
+        backward = finding.source.partition(",")[0]
+        if not backward or "<lambda>" in backward or backward == self.subject:
+            return self.subject
+        return backward if backward.startswith(f"{self.subject}.") else f"{self.subject} ({backward})"
 
     def _repr_html_(self) -> str:
         colour = {"pass": "#2e8540", "fail": "#cd2026", "inconclusive": "#d99000"}[self.verdict]
@@ -131,6 +163,16 @@ def listed(names: Any, most: int = 6) -> str:
     if len(quoted) > most:
         quoted[most - 1 :] = [f"{len(quoted) - most + 1} more"]
     return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))
+
+
+def source_of(function: Any, name: str = "") -> str:
+    """Such as "backward, ops.py:12". The path is relative if the file is below this folder."""
+    function = inspect.unwrap(getattr(function, "func", function))
+    code = getattr(function, "__code__", None)
+    name = name or getattr(function, "__qualname__", "").rpartition("<locals>.")[2]
+    if code is None:
+        return name
+    return f"{name}, {code.co_filename.removeprefix(os.getcwd() + os.sep)}:{code.co_firstlineno}"
 
 
 def _table(rows: list[tuple[str, str]]) -> list[str]:

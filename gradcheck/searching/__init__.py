@@ -1,6 +1,6 @@
-"""`search`: looks for the input on which a backward pass is wrong."""
+"""`search`: inputs on which a backward pass is wrong, drawn from a signature and then shrunk."""
 
 from gradcheck.searching.drawing import strategy
-from gradcheck.searching.hunt import search
+from gradcheck.searching.search import search
 
 __all__ = ["search", "strategy"]

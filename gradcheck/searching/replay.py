@@ -2,25 +2,39 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
-from gradcheck import arrays
-from gradcheck.subject import trees
+from gradcheck.backends import arrays, framework_of
+from gradcheck.core import trees
+
+_MOST_ENTRIES = 100
+_IMPORTS = {" np.": "import numpy as np\n", "jnp.": "import jax.numpy as jnp\n", "torch.": "import torch\n"}
 
 
-def as_code(inputs: Any, keywords: dict[str, str]) -> str:
+def as_code(inputs: Any, parameters: Any, keywords: dict[str, str]) -> str:
     """A call of `check` on these inputs, in which `subject` stands for the caller's."""
-    items = inputs.items() if isinstance(inputs, dict) else enumerate(inputs)
-    named = isinstance(inputs, dict)
-    lines = [f"    {f'{key!r}: ' * named}{_literal(value)}," for key, value in items]
-    opening, closing = "{}" if named else "()"
+    lines = [f"inputs = {_written('inputs', inputs)}"]
+    if parameters:
+        lines += [f"parameters = {_written('parameters', parameters)}", "subject.load_state_dict(parameters, strict=False)"]
     options = "".join(f", {name}={value}" for name, value in keywords.items())
-    body = "\n".join([f"inputs = {opening}", *lines, closing, f"check(subject, inputs{options})"])
-    imports = {"np.": "import numpy as np\n", "torch.": "import torch\n"}
-    head = "".join(line for prefix, line in imports.items() if prefix in body)
+    body = "\n".join([*lines, f"check(subject, inputs{options})"])
+    head = "".join(line for mark, line in _IMPORTS.items() if mark in body.replace("[", " "))
     return f"{head}from gradcheck import check\n{body}"
+
+
+def _written(name: str, values: Any) -> str:
+    """Literals, unless they are too many to read."""
+    shapes = [spec.shape for _, value in trees.leaves(values, "") if (spec := arrays.spec_of(value))]
+    if sum(map(math.prod, shapes)) > _MOST_ENTRIES:
+        return f'report.figures["{name}"]  # of shapes {", ".join(map(str, shapes))}'
+    named = isinstance(values, dict)
+    items = values.items() if named else enumerate(values)
+    lines = [f"    {f'{key!r}: ' * named}{trees.mapped(_leaf, value)!r}," for key, value in items]
+    opening, closing = "{}" if named else "()"
+    return "\n".join([opening, *lines, closing])
 
 
 class _Code(str):
@@ -28,22 +42,20 @@ class _Code(str):
         return str(self)
 
 
-def _literal(value: Any) -> str:
-    return repr(trees.rebuild(value, (_leaf(leaf) for _, leaf in trees.leaves(value, ""))))
-
-
 def _leaf(value: Any) -> Any:
-    form = arrays.form_of(value)
-    if form is None or form.kind == "scalar":
+    spec, framework = arrays.spec_of(value), framework_of(value)
+    if spec is None or isinstance(value, np.generic):
         return value
     numbers = _numbers(arrays.to_numpy(value))
-    if form.kind == "number":
+    if isinstance(value, float | complex):
         return numbers
-    if form.kind == "array":
-        plain = form.dtype in ("float64", "int64", "complex128")
-        return _Code(f"np.array({numbers!r}{f', dtype={form.dtype!r}' * (not plain)})")
-    device = "" if form.device is None else f", device={str(form.device)!r}"
-    return _Code(f"torch.tensor({numbers!r}, dtype=torch.{form.dtype}{device})")
+    empty = "" if all(spec.shape) else f".reshape{spec.shape}"
+    if framework == "torch":
+        device = "" if value.is_cpu else f", device={str(value.device)!r}"
+        return _Code(f"torch.tensor({numbers!r}, dtype=torch.{spec.dtype}{device}){empty}")
+    plain = framework == "numpy" and spec.dtype in ("float64", "int64", "complex128") and not empty
+    module = "np" if framework == "numpy" else "jnp"
+    return _Code(f"{module}.array({numbers!r}{f', dtype={spec.dtype!r}' * (not plain)}){empty}")
 
 
 def _numbers(array: Any) -> Any:

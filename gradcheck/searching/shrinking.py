@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from gradcheck.core import trees
 from gradcheck.searching import values
 from gradcheck.searching.drawing import Example
-from gradcheck.searching.signature import LEADING, Entry
+from gradcheck.searching.signature import LEADING
+from gradcheck.searching.sizes import factors_of, shape_of
 from gradcheck.searching.values import Array
-from gradcheck.subject import trees
 
 _MOST_TRIES = 400
-Axis = str | int
-"""A named axis, or the position of one of the leading axes."""
+_FEW, _READABLE = 12, 256
+"""Entries are tried one by one up to the first number, and made plainer up to the second."""
 
 
 def shrink(
@@ -44,7 +45,7 @@ def shrink(
 
 def _key(example: Example) -> str:
     return repr(
-        [(v.tobytes(), v.shape) if isinstance(v, np.ndarray) else v for v in example.values]
+        [(hash(v.tobytes()), v.shape) if isinstance(v, np.ndarray) else v for v in (*example.values, example.parameters)]
     )
 
 
@@ -54,48 +55,56 @@ def _with(example: Example, position: int, value: Any) -> Example:
     )
 
 
-def _axes(entry: Entry, value: Array) -> list[Axis | None]:
-    """The name of each axis of the value. None where the signature fixes its size."""
-    fixed = [axis if isinstance(axis, str) else None for axis in entry.axes if axis != LEADING]
-    return [*range(value.ndim - len(fixed)), *fixed]
-
-
 def _smaller(example: Example) -> Iterator[Example]:
-    pairs = list(zip(example.signature.entries, example.values, strict=True))
-    sizes = {
-        axis: n
-        for entry, value in pairs
-        if entry.strategy is None
-        for axis, n in zip(_axes(entry, value), value.shape, strict=True)
-        if axis is not None
-    }
-    for axis, n in sizes.items():
-        every = list(range(n))
-        subsets = [[0], [n - 1], every[: n // 2], every[n // 2 :], every[:-1]]
-        subsets += [every[:i] + every[i + 1 :] for i in range(min(n, 8))]
-        for keep in (keep for keep in subsets if 0 < len(keep) < n):
-            yield replace(example, values=tuple(_kept(e, v, axis, keep) for e, v in pairs))
-        if n == 1 and isinstance(axis, int):
-            squeezed = (v.squeeze(axis) if LEADING in e.axes else v for e, v in pairs)
-            yield replace(example, values=tuple(squeezed))
+    if example.parameters is not None:
+        yield replace(example, parameters=None)
+    for name, sizes in example.sizes.items():
+        for place, n in enumerate(sizes):
+            for keep in _subsets(n, example.signature.sizes.get(name)):
+                yield _kept(example, name, place, keep)
+            if n == 1 and name == LEADING:
+                pairs = zip(example.signature.entries, example.values, strict=True)
+                squeezed = tuple(v.squeeze(place) if e.leading else v for e, v in pairs)
+                rest = sizes[:place] + sizes[place + 1 :]
+                yield replace(example, values=squeezed, sizes=example.sizes | {name: rest})
 
 
-def _kept(entry: Entry, value: Any, axis: Axis, keep: list[int]) -> Any:
-    if entry.strategy is not None:
-        return value
-    for position, name in enumerate(_axes(entry, value)):
-        if name == axis:
-            value = value.take(keep, position)
-    if entry.domain == "index" and entry.bound == axis and isinstance(axis, str):
-        value = np.asarray(np.searchsorted(keep, value).clip(0, len(keep) - 1))
-    return value
+def _subsets(n: int, allowed: tuple[int, ...] | None) -> list[list[int]]:
+    """Which of n indices to keep: an end, a half, a block and one more, or all but one."""
+    every = list(range(n))
+    if allowed is not None:
+        return [every[:size] for size in allowed if 0 < size < n]
+    subsets = [every[:1], every[-1:], every[: n // 2], every[n // 2 :]]
+    subsets += [every[: 2**k + 1] for k in range(1, n.bit_length())]
+    subsets += [every[: n - (n >> k)] for k in range(2, n.bit_length())]
+    subsets += [every[:i] + every[i + 1 :] for i in range(n if n <= _FEW else 0)]
+    return [keep for keep in subsets if 0 < len(keep) < n]
+
+
+def _kept(example: Example, name: str, place: int, keep: list[int]) -> Example:
+    """The example with only these indices of one axis, wherever that is a factor."""
+    old = example.sizes
+    new = old | {name: [len(keep) if i == place else n for i, n in enumerate(old[name])]}
+    kept = []
+    for entry, value in zip(example.signature.entries, example.values, strict=True):
+        if entry.strategy is None:
+            leading = old[LEADING] if entry.leading else []
+            factors = [*((LEADING, i) for i in range(len(leading))), *((f, 0) for axis in entry.axes for f in axis)]
+            value = value.reshape([*leading, *(n for axis in entry.axes for n in factors_of(axis, old))])
+            for position in (i for i, factor in enumerate(factors) if factor == (name, place)):
+                value = value.take(keep, position)
+            if entry.domain == "index" and entry.bound == name:
+                value = np.asarray(np.searchsorted(keep, value).clip(0, len(keep) - 1))
+            value = value.reshape(shape_of(entry, new))
+        kept.append(value)
+    return replace(example, values=tuple(kept), sizes=new)
 
 
 def _other_options(example: Example, others: list[Example]) -> Iterator[Example]:
     for i, entry in enumerate(example.signature.entries):
         if entry.strategy is not None:
             drawn = {repr(other.values[i]): other.values[i] for other in others}
-            for value in sorted(drawn.values(), key=_complexity)[:8]:
+            for value in sorted(drawn.values(), key=_complexity)[:_FEW]:
                 if _complexity(value) < _complexity(example.values[i]):
                     yield _with(example, i, value)
 
@@ -113,7 +122,7 @@ def _complexity(value: Any) -> tuple[int, int, float]:
 def _plainer(example: Example, dtype: str) -> Iterator[Example]:
     """Small distinct whole numbers come first, and never a new zero or tie: those are kinks."""
     for i, (entry, value) in enumerate(zip(example.signature.entries, example.values, strict=True)):
-        if entry.strategy is not None or entry.domain in ("binary", "sign"):
+        if entry.strategy is not None or entry.domain in ("binary", "sign") or not 0 < value.size <= _READABLE:
             continue
         if entry.domain == "index":
             if value.any():
@@ -135,7 +144,7 @@ def _plainer_values(value: Array, domain: str) -> Iterator[Array]:
     yield np.sign(value) * rank * unit  # the same order, signs, zeros and ties
     for digits in (1, 2, 3, 5):
         yield _significant(value, digits)
-    for index in np.ndindex(value.shape) if value.size <= 12 else ():
+    for index in np.ndindex(value.shape) if value.size <= _FEW else ():
         for plain in (ramp[index] * unit, _significant(value[index], 1), value[index] / 10):
             if plain not in value:
                 changed = value.copy()

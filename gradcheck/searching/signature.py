@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from hypothesis.strategies import SearchStrategy
 
 LEADING = "..."
-Axis = str | int
+Factor = str | int
+Axis = tuple[Factor, ...]
+"""A product of names and sizes, most often of one."""
 _DOMAINS = ("positive", "probability", "binary", "sign", "index")
 
 
@@ -17,19 +21,27 @@ class Entry(NamedTuple):
 
     axes: tuple[Axis, ...] = ()
     domain: str = "real"
-    bound: Axis = 0
+    bound: Factor = 0
     """For an index, the size that it stays below."""
     strategy: SearchStrategy[Any] | None = None
+    leading: bool = False
+    """Whether "..." comes before the axes."""
+
+    def names(self) -> list[str]:
+        named = [factor for axis in self.axes for factor in axis if isinstance(factor, str)]
+        return [LEADING] * self.leading + named
 
 
 class Signature(NamedTuple):
     entries: tuple[Entry, ...]
     names: tuple[str, ...] | None
     """Set if the inputs go by name."""
+    sizes: Mapping[str, tuple[int, ...]] = MappingProxyType({})
+    """For some axes, the only sizes to draw."""
 
     def axes(self) -> list[str]:
         """The names of the axes, with "..." if any entry has it."""
-        return list(dict.fromkeys(a for e in self.entries for a in e.axes if isinstance(a, str)))
+        return list(dict.fromkeys(name for entry in self.entries for name in entry.names()))
 
     def pack(self, values: list[Any]) -> Any:
         return tuple(values) if self.names is None else dict(zip(self.names, values, strict=True))
@@ -64,19 +76,19 @@ def _entry(place: str, text: Any) -> Entry:
         )
     place = f"{place} = {text!r}"
     shape, colon, rest = text.partition(":")
-    words, domain = shape.split(), rest.split()
+    words, domain = re.sub(r"\s*\*\s*", "*", shape).split(), rest.split()
     leading = words[:1] == [LEADING]
-    axes = (*words[:leading], *(_axis(place, word) for word in words[leading:]))
+    axes = tuple(tuple(_factor(place, f) for f in word.split("*")) for word in words[leading:])
     if not colon:
-        return Entry(axes)
+        return Entry(axes, leading=leading)
     if not domain or domain[0] not in _DOMAINS or len(domain) != 1 + (domain[0] == "index"):
         raise ValueError(
             f"{place}: expected positive, probability, binary, sign or index k after the colon"
         )
-    return Entry(axes, domain[0], _axis(place, domain[1]) if domain[1:] else 0)
+    return Entry(axes, domain[0], _factor(place, domain[1]) if domain[1:] else 0, leading=leading)
 
 
-def _axis(place: str, word: str) -> Axis:
+def _factor(place: str, word: str) -> Factor:
     if word.isidentifier():
         return word
     if word.isdecimal() and int(word):

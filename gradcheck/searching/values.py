@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gradcheck import arrays
-from gradcheck.arrays import EPS, REAL, SMALLEST
+from gradcheck.core.policy import PRECISION
+from gradcheck.core.vectors import rounded
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -58,6 +58,8 @@ REALS: dict[str, Callable[[Rng, Shape], Array]] = {
 
 def fill(domain: str, style: str, shape: Shape, bound: int, dtype: str, rng: Rng) -> Array:
     """An array of the domain: in int64 for indices, else in float64 or complex128."""
+    if not all(shape):
+        return np.zeros(shape, int if domain == "index" else float)
     base = np.asarray(REALS[style](rng, shape))
     if domain == "index":
         return _indices(style, shape, bound, rng)
@@ -65,7 +67,7 @@ def fill(domain: str, style: str, shape: Shape, bound: int, dtype: str, rng: Rng
         return np.where(base > 0, 1.0, 0.0 if domain == "binary" else -1.0)
     if domain == "real":
         return held(
-            base + 1j * REALS[style](rng, shape) if dtype != REAL[dtype] else base, domain, dtype
+            base + 1j * REALS[style](rng, shape) if dtype[0] == "c" else base, domain, dtype
         )
     # The styles that are extreme for a real number lead to the edges of these domains.
     depth = rng.choice([4, 9, 14, 30])
@@ -87,12 +89,12 @@ def fill(domain: str, style: str, shape: Shape, bound: int, dtype: str, rng: Rng
 
 def held(values: Array, domain: str, dtype: str) -> Array:
     """The nearest values that the domain and the dtype both hold."""
-    real = REAL[dtype]
+    real = PRECISION[dtype]
     if values.dtype.kind == "c":
-        return np.asarray(held(values.real, domain, real) + 1j * held(values.imag, domain, real))
-    low = -LARGEST if domain == "real" else max(LEAST, SMALLEST[real])
-    high = 1 - EPS[real] if domain == "probability" else LARGEST
-    return np.asarray(arrays.rounded(np.asarray(values.clip(low, high), float), real))
+        return np.asarray(held(values.real, domain, real.name) + 1j * held(values.imag, domain, real.name))
+    low = -LARGEST if domain == "real" else max(LEAST, real.tiny)
+    high = 1 - real.eps if domain == "probability" else LARGEST
+    return np.asarray(rounded(np.asarray(values.clip(low, high), float), real))
 
 
 def _indices(style: str, shape: Shape, bound: int, rng: Rng) -> Array:

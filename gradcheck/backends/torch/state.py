@@ -1,0 +1,74 @@
+"""Torch's global settings during a check."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import Any
+
+import torch
+
+from gradcheck.backends.torch.loans import Loans
+
+_NOTHING = nullcontext()
+
+
+class State(ExitStack):
+    """Autograd is on, and the modules that were met get their own tensors back at the end."""
+
+    def __enter__(self) -> State:
+        self.loans = Loans()
+        self.callback(self.loans.give_back)
+        if torch.is_inference_mode_enabled():
+            self.enter_context(torch.inference_mode(False))
+        if not torch.is_grad_enabled():
+            self.enter_context(torch.enable_grad())
+        if torch.is_anomaly_enabled():  # it would raise on the NaN that we want to report
+            self.enter_context(torch.autograd.set_detect_anomaly(False))
+        accelerator = torch.accelerator.current_accelerator()
+        kinds = ["cpu", accelerator.type] if accelerator else ["cpu"]
+        self.autocast = {
+            kind: torch.get_autocast_dtype(kind) for kind in kinds if torch.is_autocast_enabled(kind)
+        }
+        return self
+
+    def outside_autocast(self) -> AbstractContextManager[Any]:
+        """For the backward pass, which training runs outside it."""
+        if not self.autocast:
+            return _NOTHING
+        torch.clear_autocast_cache()  # or it would keep a cast of each of our copies
+        stack = ExitStack()
+        for kind in self.autocast:
+            stack.enter_context(torch.autocast(kind, enabled=False))
+        return stack
+
+
+def may_be_compiled() -> bool:
+    return "torch._dynamo.eval_frame" in sys.modules
+
+
+def stance(name: str) -> AbstractContextManager[Any]:
+    """After eight graphs a compiled function runs eager for good, so our variations add none."""
+    return torch.compiler.set_stance(name) if may_be_compiled() else _NOTHING
+
+
+def settings(wide: bool, poisoned: bool) -> AbstractContextManager[Any]:
+    return _changed(wide, poisoned) if wide or poisoned else _NOTHING
+
+
+@contextmanager
+def _changed(wide: bool, poisoned: bool) -> Iterator[None]:
+    """In deterministic mode, torch fills fresh memory with NaN."""
+    dtype, mode = torch.get_default_dtype(), torch.get_deterministic_debug_mode()
+    try:
+        if wide:
+            torch.set_default_dtype(torch.float64)
+        if poisoned and not mode:
+            torch.set_deterministic_debug_mode("warn")
+        yield
+    finally:
+        if wide:
+            torch.set_default_dtype(dtype)
+        if poisoned and not mode:
+            torch.set_deterministic_debug_mode(mode)

@@ -1,0 +1,132 @@
+"""The noise model: how far from the truth an honest gradient may lie.
+
+Rounding changes when the input moves by a few units in the last place, and a fault does not. So
+noise is measured by running again at jittered points. Saturation is the one loss that jitter
+cannot see, and it has the one floor.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from gradcheck.core import policy
+from gradcheck.core.claim import Claim
+from gradcheck.core.policy import Precision
+from gradcheck.core.vectors import Slot, Vector, held, norm, xp
+
+
+def jittered(claim: Claim, share: float, count: int = policy.JITTERS) -> Iterator[Claim]:
+    """The claim at inputs and cotangents that are moved by this share of themselves."""
+    for _ in range(count):
+        u = held(claim.u * (1 + share * claim.probes.signed(claim.u)), claim.outputs)
+        if (there := claim.at(claim.moved(claim.scatter(share)), u)) is not None:
+            yield there
+
+
+def response(claim: Claim, precision: Precision) -> tuple[Vector, Vector]:
+    """Each entry's honest deviation, in the output and in the gradient, if the dtype were this.
+
+    It is the root mean square response to one rounding of the inputs and cotangents.
+    """
+    others = jittered(claim, precision.eps)
+    y, g, count = xp(claim.y).zeros_like(claim.y), xp(claim.g).zeros_like(claim.g), 0
+    for there in others:
+        y, g, count = xp(y).hypot(y, there.y - claim.y), xp(g).hypot(g, there.g - claim.g), count + 1
+    return y / max(count, 1) ** 0.5, g / max(count, 1) ** 0.5
+
+
+def rounding(claim: Claim, touched: Vector | None = None) -> float:
+    """One rounding of `u @ y`, or of the part of it that these outputs make."""
+    terms = claim.u * claim.y if touched is None else claim.u * claim.y * touched
+    total = 0.0
+    for slot in claim.outputs:
+        eps, tiny = slot.precision.eps, slot.precision.tiny
+        total += eps * (norm(terms[slot.span]) + tiny * slot.length**0.5) / 2
+    return total
+
+
+class Floors:
+    """The sizes below which a gradient cannot be judged as a share of itself."""
+
+    def __init__(self, claim: Claim) -> None:
+        self._claim = claim
+        self.excused = False
+        """Whether a gap that stood out has been held against a floor."""
+
+    @cached_property
+    def livelier(self) -> Claim | None:
+        """The claim where nothing saturates: inputs scaled to a modest size, constants moved.
+
+        Whenever a floor rests on it, the formula is judged there too.
+        """
+        claim = self._claim
+        displacement = special_entries(claim, everywhere=not any(claim.sizes.values()))
+        for slot in claim.operator.slots:
+            values, extent = claim.x[slot.span], claim.extents[slot.name]
+            tiny = 0 < extent.peak < 1 / policy.OUTLIER
+            factor = 0.5 / extent.peak if tiny else 1 / max(2.0, extent.peak)
+            displacement[slot.span] *= factor
+            displacement[slot.span] += values * (factor - 1)
+        return claim.at(claim.moved(displacement), nearby=False)
+
+    @cached_property
+    def _constant(self) -> float:
+        """If the function is a constant that comes about by cancelling, the size of its terms.
+
+        They are as large as the output or, if that is itself only noise, are taken to be about 1.
+        """
+        claim, terms, share = self._claim, self._claim.output_size, policy.CANCELLED
+        residue = policy.HIDDEN_ROUNDING if claim.precision is not policy.FLOAT64 else share
+        if max(terms, claim.effect) <= residue * norm(claim.u):
+            lively = self.livelier or claim
+            noise = max((norm(claim.u * (c.y - lively.y)) for c in jittered(lively, claim.precision.jitter)), default=0.0)
+            if max(terms, lively.output_size) <= policy.OUTLIER * noise or not lively.output_size:
+                terms, share = norm(claim.u), residue
+        if claim.effect > share * terms or (self.livelier or claim).effect > share * terms:
+            return 0.0
+        return terms
+
+    def dust(self, name: str, precision: Precision) -> float:
+        """What cancelling leaves of a gradient that is zero, beside the largest of the others."""
+        share = policy.OUTLIER * min(precision.eps, policy.FLOAT32.eps)
+        of_constant = max(share, policy.CANCELLED) * self._constant / self._claim.extents[name].scale
+        return max(share * self._claim.reference(name), of_constant)
+
+    def saturation(self, slot: Slot, precision: Precision) -> float:
+        """The error that flushing explains: none, unless the gradient has died away."""
+        least = precision.tiny * precision.eps * policy.CONFIDENCE * slot.length**0.5
+        lively = self.livelier.sizes[slot.name] if self.livelier else 0.0
+        died = lively > policy.OUTLIER * self._claim.sizes[slot.name]
+        self.excused = True
+        return max(least, self.dust(slot.name, precision), precision.saturation * lively * died)
+
+    def is_negligible(self, slot: Slot, bound: float, precision: Precision, by_differences: bool = False) -> bool:
+        """Whether a gradient this large would hardly matter beside the others, or a livelier one."""
+        if by_differences and precision.cotangents > 1:  # what they cannot see may well matter
+            precision = policy.FLOAT32
+        claim, name = self._claim, slot.name
+        if bound <= max(precision.negligible * claim.reference(name), precision.tiny):
+            return True
+        if self._constant:
+            return bound * claim.extents[name].scale <= precision.negligible * self._constant
+        return bound <= precision.negligible * (self.livelier or claim).reference(name)
+
+
+def special_entries(claim: Claim, everywhere: bool = False) -> Vector:
+    """A displacement of the inputs that are constant or have no gradient.
+
+    A wrong formula is often right there: at a gain of one, at zero weights, at an optimum.
+    """
+    displacement = xp(claim.x).zeros_like(claim.x)
+    for slot in claim.operator.slots:
+        if everywhere or is_special(claim, slot):
+            move = claim.probes.signed(displacement[slot.span])
+            displacement[slot.span] = move * (policy.MOVE * claim.extents[slot.name].scale)
+    return displacement
+
+
+def is_special(claim: Claim, slot: Slot) -> bool:
+    extent = claim.extents[slot.name]
+    constant = extent.low == extent.high and (slot.length > 1 or extent.low in (0, 1))
+    return constant or not claim.sizes[slot.name]

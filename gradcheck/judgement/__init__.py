@@ -1,1 +1,0 @@
-"""Weighs the oracles' measurements, and rules on each gradient."""

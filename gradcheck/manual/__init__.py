@@ -1,0 +1,1 @@
+"""The calling conventions of code whose backward pass is called by hand."""

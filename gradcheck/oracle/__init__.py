@@ -1,1 +1,0 @@
-"""Ways to measure the true gradient, and how far each measurement can be trusted."""

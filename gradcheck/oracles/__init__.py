@@ -1,0 +1,1 @@
+"""Sources of truth. Each returns evidence, and never a verdict."""

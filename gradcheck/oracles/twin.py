@@ -1,0 +1,274 @@
+"""Another implementation as an oracle: a twin, or the subject itself in float64.
+
+Every entry is compared. What persists of the gap at jittered points is a fault of any size; what
+does not is rounding, which is a fault only when it takes half of the digits.
+"""
+
+from __future__ import annotations
+
+import math
+import statistics
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from gradcheck.core import noise, policy
+from gradcheck.core.claim import Claim
+from gradcheck.core.decide import Evidence
+from gradcheck.core.operator import Operator
+from gradcheck.core.policy import CONFIDENCE, ENTRY_MARGIN, FLOAT64, Precision
+from gradcheck.core.vectors import Slot, Vector, coarsest, dot, norm, placed, rms, xp
+from gradcheck.oracles.subgradient import Surroundings, judge_choice
+
+
+class Mismatch(NamedTuple):
+    """The detail of evidence that stands out."""
+
+    claim: Claim
+    truth: Claim
+    deviation: Vector
+    """Of each entry of the slot, in honest code."""
+    persistent: bool
+    where: str = ""
+
+
+class _Gaps:
+    """The running mean and scatter of the gap between two vectors, over several points."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._sum: Vector = 0.0
+        self._length: Vector = None
+        self._least: Vector = None
+
+    def add(self, gap: Vector) -> None:
+        self.count += 1
+        self._sum = gap + self._sum
+        size, first = abs(gap), self.count == 1
+        self._length = size if first else xp(gap).hypot(self._length, size)
+        self._least = size if first else xp(gap).minimum(self._least, size)
+
+    def least(self, span: slice) -> float:
+        """The norm of each entry's smallest gap, in which a chance tie or flip leaves no trace."""
+        return norm(self._least[span]) if self.count else 0.0
+
+    def mean(self, span: slice) -> float:
+        return norm(self._sum[span]) / self.count if self.count else 0.0
+
+    def entries(self, span: slice) -> Vector:
+        """Each entry's root mean square."""
+        return self._length[span] / self.count**0.5
+
+    def total(self, span: slice) -> float:
+        return norm(self.entries(span)) if self.count else 0.0
+
+    def scatter(self, span: slice) -> float:
+        total = self.total(span)
+        if not total or self.count < 2:
+            return total
+        return total * math.sqrt(max(0, 1 - (self.mean(span) / total) ** 2) * self.count / (self.count - 1))
+
+    def chance(self, slot: Slot) -> float:
+        """How large the mean may be by chance. With few numbers, the scatter is itself unsure."""
+        freedom = max(self.count - 1, 1)
+        spread = self.scatter(slot.span)
+        if spread:  # a few entries may carry all of it
+            freedom *= max(1.0, (self.total(slot.span) / float(self.entries(slot.span).max())) ** 2)
+        return spread / max(self.count, 1) ** 0.5 * (2 + CONFIDENCE**2 / freedom)
+
+
+@dataclass
+class Comparison:
+    claim: Claim
+    truth: Claim
+    floors: noise.Floors
+    peer: Operator | None = None
+    """The twin in the claim's own dtype, whose error there is honest."""
+
+    def __post_init__(self) -> None:
+        self._y, self._g, self._peer_y, self._peer_g = _Gaps(), _Gaps(), _Gaps(), _Gaps()
+        self._factors: dict[str, list[float]] = {}
+        self._beside: tuple[Claim, Claim] | None = None
+        self._tries = 0
+
+    def outputs(self) -> list[Evidence]:
+        return [self._output(slot) for slot in self.claim.outputs]
+
+    def gradients(self) -> list[Evidence]:
+        return [self._gradient(slot) for slot in self.claim.operator.slots]
+
+    @cached_property
+    def _precision(self) -> Precision:
+        """The coarsest dtype in play, seen or implied by how far the outputs are apart."""
+        seen = [self.claim.precision, self.truth.precision, self.claim.operator.narrowest()]
+        return coarsest(seen)
+
+    @cached_property
+    def _forward_share(self) -> float:
+        gap = norm(self.claim.y - self.truth.y)
+        return min(gap / (norm(self.truth.y) or math.inf), policy.BFLOAT16.eps)
+
+    @cached_property
+    def _response(self) -> tuple[Vector, Vector]:
+        return noise.response(self.truth, self._precision)
+
+    def _jitter(self, count: int) -> None:
+        share = max(self._precision.jitter, CONFIDENCE * self._forward_share)
+        for there in noise.jittered(self.claim, share, count - self._tries):
+            if (truth := there.at(operator=self.truth.operator)) is None:
+                continue
+            self._beside = there, truth
+            self._y.add(there.y - truth.y)
+            self._g.add(error := there.g - truth.g)
+            peer = self.peer and there.at(operator=self.peer)
+            for slot in there.operator.slots:
+                true, size = truth.g[slot.span], truth.sizes[slot.name]
+                if size:
+                    self._factors.setdefault(slot.name, []).append(dot(error[slot.span] / size, true / size))
+            if peer:
+                self._peer_y.add(peer.y - truth.y)
+                self._peer_g.add(peer.g - truth.g)
+        self._tries = max(count, self._tries)
+
+    def _persisting(self, slot: Slot, tolerated: float) -> float:
+        """The gap that is not chance. More points are taken while that is in doubt."""
+        gaps, size = self._g, self.truth.sizes[slot.name]
+        if tolerated < gaps.total(slot.span) and gaps.mean(slot.span) < tolerated + CONFIDENCE * gaps.chance(slot):
+            self._jitter(2 * policy.JITTERS)
+        mean = gaps.mean(slot.span)
+        beyond_chance = gaps.count > 1 and mean > math.hypot(tolerated, gaps.chance(slot))
+        return max(mean * beyond_chance, self._common_factor(slot) * size)
+
+    def _common_factor(self, slot: Slot) -> float:
+        """The share by which the gradient is too large or small at every point, wherever it lies."""
+        factors = self._factors.get(slot.name, [])
+        if len(factors) < policy.JITTERS:
+            return 0.0
+        mean, count = statistics.fmean(factors), len(factors)
+        chance = statistics.stdev(factors) / count**0.5 * (2 + CONFIDENCE**2 / (count - 1))
+        return abs(mean) * (abs(mean) > 2 * chance)
+
+    def _output(self, slot: Slot) -> Evidence:
+        span, size = slot.span, norm(self.truth.y[slot.span])
+        gap = norm(self.claim.y[span] - self.truth.y[span])
+        if gap <= coarsest([self.claim.precision, self.truth.precision]).harmless * size:
+            return Evidence(slot.name, size, gap, gap, gap)
+        precision = self._precision
+        self._jitter(policy.JITTERS)
+        deviation = self._response[0][span] + precision.eps * (abs(self.truth.y[span]) + precision.tiny)
+        allowed = CONFIDENCE * (norm(deviation) + self._peer_y.total(span) + self._y.scatter(span))
+        allowed += precision.harmless * size
+        if gap > allowed and self.floors.livelier:  # `log(1 + exp(-z))` flushes, as gradients do
+            lively = norm(self.floors.livelier.y[span])
+            allowed += precision.saturation * lively * (lively > policy.OUTLIER * size)
+        detail = Mismatch(self.claim, self.truth, deviation, True)
+        return Evidence(slot.name, size, gap, allowed, gap, True, detail=detail)
+
+    def _gradient(self, slot: Slot) -> Evidence:
+        name, span, size = slot.name, slot.span, self.truth.sizes[slot.name]
+        error = self.claim.g[span] - self.truth.g[span]
+        gap, precision = norm(error), coarsest([self.claim.precision, self.truth.precision])
+        least = max(precision.eps / 2, CONFIDENCE * FLOAT64.harmless / ENTRY_MARGIN) * size
+        if gap <= precision.harmless * size or gap <= precision.eps * self._dust(slot):
+            evidence = self._bounded(slot, gap, gap, max(gap, least))
+        else:
+            evidence = self._disputed(slot, gap, least)
+        if self.peer and precision.cotangents > 1 and not evidence.confirmed:
+            return self._by_slices(slot, error) or evidence
+        return evidence
+
+    def _dust(self, slot: Slot) -> float:
+        """The largest effect of any input, as a gradient for this one, if its own is far less."""
+        reference = self.truth.reference(slot.name)
+        return reference * (self.truth.sizes[slot.name] <= policy.CANCELLED * reference)
+
+    def _disputed(self, slot: Slot, gap: float, least: float) -> Evidence:
+        span, size, precision = slot.span, self.truth.sizes[slot.name], self._precision
+        self._jitter(policy.JITTERS)
+        tolerated = precision.harmless * size + max(0.0, self._peer_g.mean(span) - self._peer_g.chance(slot))
+        if (mean := self._persisting(slot, tolerated)) > tolerated:
+            tolerated += self.floors.saturation(slot, precision)
+        if mean > tolerated and self._beside:
+            scatter = min(self._g.scatter(span), CONFIDENCE * self._g.least(span), mean / policy.OUTLIER)
+            pair = (self.claim, self.truth) if gap > mean / 2 else self._beside
+            deviation = precision.eps * abs(pair[1].g[span]) + scatter / slot.length**0.5
+            detail = Mismatch(*pair, deviation, True, "" if gap > mean / 2 else "beside the input, ")
+            return Evidence(slot.name, size, mean, tolerated, ENTRY_MARGIN * mean, True, detail=detail)
+        usual = self._g.total(span)
+        if gap > self._usual(slot):  # only here: a kink, or a flip
+            choice = self._choices[slot.name]
+            if choice.confirmed:
+                return choice
+            gap, size = min(gap, choice.gap), max(size, choice.size)
+        allowed = max(precision.loss_limit, CONFIDENCE**2 * self._forward_share) * size
+        allowed += CONFIDENCE * self._peer_g.total(span)
+        if min(gap, usual) > allowed:
+            allowed += CONFIDENCE * norm(self._response[1][span]) + self.floors.saturation(slot, precision)
+        evidence = self._bounded(slot, gap, allowed, max(gap, least, min(usual, gap * ENTRY_MARGIN)), size)
+        if min(gap, usual) > allowed and not evidence.negligible:
+            deviation = self._response[1][span] + precision.eps * abs(self.truth.g[span])
+            return replace(evidence, confirmed=True, detail=Mismatch(self.claim, self.truth, deviation, False))
+        return evidence
+
+    def _bounded(self, slot: Slot, gap: float, allowed: float, error: float, size: float = 0.0) -> Evidence:
+        size = size or self.truth.sizes[slot.name]
+        bound = max(ENTRY_MARGIN * error, self.claim.precision.tiny * self.claim.precision.eps)
+        small = bound >= policy.WORST_RESOLUTION * size
+        precision = self.claim.precision if gap <= allowed == gap else self._precision
+        small = small and self.floors.is_negligible(slot, error, precision)
+        return Evidence(slot.name, size, gap, allowed, bound, negligible=small)
+
+    def _usual(self, slot: Slot) -> float:
+        """The largest gap that is like those at the jittered points."""
+        precision, size = self._precision, self.truth.sizes[slot.name]
+        negligible = precision.negligible * self.truth.reference(slot.name)
+        robust = CONFIDENCE**2 * self._g.least(slot.span) + precision.loss_limit * size + negligible
+        return min(CONFIDENCE * self._g.total(slot.span), robust) + precision.harmless * size + self.floors.dust(slot.name, precision)
+
+    @cached_property
+    def _choices(self) -> dict[str, Evidence]:
+        around = Surroundings(self.truth, self.truth.precision.beside)
+        around.sample()
+        allowed = {slot.name: self._usual(slot) for slot in self.claim.operator.slots}
+        return {evidence.name: evidence for evidence in judge_choice(self.claim, around, allowed)}
+
+    def _by_slices(self, slot: Slot, error: Vector) -> Evidence | None:
+        """A block of small rows can be wholly wrong, and still be lost in the rounding of the rest.
+
+        It must stand out again where nothing saturates.
+        """
+        true = abs(self.truth.g[slot.span])
+        if not any(bool(s.any()) for s in _standing_out(slot, error, self.claim.precision.eps * true)):
+            return None
+        here = _standing_out(slot, error, self._deviation(slot))
+        lively = any(bool(s.any()) for s in here) and self.floors.livelier
+        truth = lively and lively.at(u=self.claim.u, operator=self.truth.operator)
+        claim = truth and truth.at(operator=self.claim.operator)
+        if not (truth and claim):
+            return None
+        other = Comparison(claim, truth, self.floors, self.peer)
+        there = _standing_out(slot, (claim.g - truth.g)[slot.span], other._deviation(slot))
+        shared = [int((a & b).sum()) for a, b in zip(here, there, strict=True)]
+        if not any(2 * n > int(a.sum()) for n, a in zip(shared, here, strict=True)):
+            return None
+        detail = Mismatch(self.claim, self.truth, self._deviation(slot), True)
+        size = self.truth.sizes[slot.name]
+        return Evidence(slot.name, size, norm(error), 0.0, math.inf, True, detail=detail)
+
+    def _deviation(self, slot: Slot) -> Vector:
+        """Of each entry: one rounding of the inputs, one of the result, and the peer's own error."""
+        self._jitter(policy.JITTERS)
+        precision, span = self._precision, slot.span
+        deviation = self._response[1][span] + precision.eps * (abs(self.truth.g[span]) + precision.tiny)
+        least = policy.FLOAT32.harmless * self.truth.sizes[slot.name] + self.floors.dust(slot.name, precision)
+        deviation += least / slot.length**0.5
+        return deviation + self._peer_g.entries(span) if self._peer_g.count else deviation
+
+
+def _standing_out(slot: Slot, error: Vector, deviation: Vector) -> list[Vector]:
+    """For each axis, which of its slices have an error of many deviations."""
+    top = max(float(abs(error).max()), float(deviation.max())) or 1.0
+    error, deviation = (((v / top) ** 2).reshape(*slot.shape, slot.parts) for v in (error, deviation))
+    axes = range(error.ndim)
+    others = [tuple(other for other in axes if other != axis) for axis in axes[:-1]]
+    return [error.sum(rest) > policy.SLICE_DEVIATIONS**2 * deviation.sum(rest) for rest in others]
