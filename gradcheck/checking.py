@@ -61,7 +61,7 @@ def check(
         is_model = any(True for _ in getattr(subject, "children", list)()) if operator.framework == "torch" else False
         request = Request(against, order, declared(overwrites, operator), share, apportion=not is_model)
         ledger = examine(operator, Probes(seed), request)
-        if is_model and ledger.faults:
+        if is_model and ledger.disputed:
             from gradcheck.diagnosis.layers import blame_layers
 
             report = blame_layers(subject, operator, ledger, request, seed, replay)

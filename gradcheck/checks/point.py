@@ -93,7 +93,7 @@ class Point:
         wrong = [e for e in Comparison(self.own, truth, self.floors, peer).outputs() if rule(e, self.ledger.accuracy) == "wrong"]
         if wrong and self.operator.is_random(self.own.y) and not self.faults_only:
             reason = "it draws random numbers, and the twin draws others"
-            self.ledger.doubts.append(Doubt("", reason, "call .eval(), or pass the noise in as an input"))
+            self.ledger.doubts.append(Doubt("", reason, "call .eval(), or pass the noise in as an input", of_twin=True))
         else:
             self.ledger.faults += [findings.of_output(e, "the twin", self.oracles.twin) for e in wrong]
         return not wrong
@@ -126,7 +126,8 @@ class Point:
         oracles.terrain = oracles.terrain or Terrain(claim.precision.step)
         options = {"faults_only": self.faults_only, "apportion": oracles.apportion} | options
         found = by_differences(claim, oracles.terrain, self.floors, accuracy=self.ledger.accuracy, **options)
-        if any(rule(evidence) in ("wrong", "unresolved") for evidence in found) and not self._repeats(claim):
+        suspect = ["wrong"] if options["faults_only"] else ["wrong", "unresolved"]
+        if any(rule(evidence) in suspect for evidence in found) and not self._repeats(claim):
             reason = "each call gives another output, so there is no slope to measure"
             step = "pass the generator among the inputs, or seed it inside the function"
             self.ledger.doubts.append(Doubt("", reason, step, everywhere=True))

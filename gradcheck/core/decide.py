@@ -70,6 +70,8 @@ class Doubt(NamedTuple):
     next_step: str
     everywhere: bool = False
     """Whether no other input could remove it."""
+    of_twin: bool = False
+    """Whether the output differs from the twin's, as other random draws would make it."""
 
 
 @dataclass
@@ -117,6 +119,11 @@ class Ledger:
     def agreed(self) -> set[str]:
         others = {each.name for each in (*self.faults, *self.doubts)} | self.unresolved.keys()
         return (self.proven.keys() | self.small.keys()) - others
+
+    @property
+    def disputed(self) -> bool:
+        """Whether a look at the subject's parts may find a fault."""
+        return bool(self.faults) or any(doubt.of_twin for doubt in self.doubts)
 
     @property
     def verdict(self) -> Verdict:

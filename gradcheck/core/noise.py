@@ -68,7 +68,14 @@ class Floors:
             factor = 0.5 / extent.peak if tiny else 1 / max(2.0, extent.peak)
             displacement[slot.span] *= factor
             displacement[slot.span] += values * (factor - 1)
-        return claim.at(claim.moved(displacement), nearby=False)
+        lively = claim.at(claim.moved(displacement), nearby=False)
+        if lively is None or lively.effect > policy.FLOAT32.eps * norm(claim.u):
+            return lively
+        # Something else may saturate it still. If it does, the gradient levels off, unlike at a pole.
+        shrunk = (lively.x * (policy.DEEP_SHRINK**power - 1) for power in (1, 2))
+        deep, deeper = (lively.at(lively.moved(move), nearby=False) for move in shrunk)
+        revived = deep and deeper and norm(deeper.g) / 2 <= norm(deep.g) > policy.OUTLIER * norm(lively.g)
+        return deep if revived else lively
 
     @cached_property
     def _constant(self) -> float:
@@ -96,8 +103,9 @@ class Floors:
     def saturation(self, slot: Slot, precision: Precision) -> float:
         """The error that flushing explains: none, unless the gradient has died away."""
         least = precision.tiny * precision.eps * policy.CONFIDENCE * slot.length**0.5
-        lively = self.livelier.sizes[slot.name] if self.livelier else 0.0
-        died = lively > policy.OUTLIER * self._claim.sizes[slot.name]
+        claim = self.livelier or self._claim
+        died = claim.sizes[slot.name] > policy.OUTLIER * self._claim.sizes[slot.name]
+        lively = max(claim.sizes[slot.name], claim.reference(slot.name) * (precision.cotangents == 1))
         self.excused = True
         return max(least, self.dust(slot.name, precision), precision.saturation * lively * died)
 
@@ -109,7 +117,7 @@ class Floors:
         if bound <= max(precision.negligible * claim.reference(name), precision.tiny):
             return True
         if self._constant:
-            return bound * claim.extents[name].scale <= precision.negligible * self._constant
+            return bound * claim.extents[name].reach <= policy.FLOAT64.negligible * self._constant
         return bound <= precision.negligible * (self.livelier or claim).reference(name)
 
 

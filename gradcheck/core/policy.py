@@ -43,7 +43,7 @@ class Precision(NamedTuple):
 
 
 # fmt: off
-FLOAT64 = Precision("float64", 2.0**-52, 2.3e-308, 1.79e308, 1e-6, 1e-6, 1e-10, 1e-4,
+FLOAT64 = Precision("float64", 2.0**-52, 2.3e-308, 1.79e308, 1e-6, 1e-6, 1e-9, 1e-4,
                     1e-6, 16, 1e-4, 2e-5, 1)
 FLOAT32 = Precision("float32", 2.0**-23, 1.2e-38, 3.4e38, 3e-5, 3.5e-4, 1e-4, 4e-3,
                     3e-3, 4, 0.02, 0.01, 1)
@@ -79,14 +79,14 @@ STRAIGHT = 0.1
 """A difference is believed if its error is at most this share of the slope."""
 HIDDEN_ROUNDING = 1e-5
 """The share of the output that may wobble unexplained: about 100 roundings of float32."""
-LEVEL = 0.75
-"""A stair's disturbance grows as step**0.5 at most, and a kink's as step**1: the border between."""
 OUTLIER = 16.0
 """How many times its peers a size must be to be treated apart from them."""
 CANCELLED = 1e-12
 """Effects below this share of the output are what cancelling leaves of zero in float64."""
 MASK = 1e8
 """An output this large that no step moves is a mask, such as -1e9."""
+DEEP_SHRINK = 2.0**-12
+"""It brings a product with a constant input of 1e3 back to where nothing saturates."""
 MOVE = 0.25
 """How far a special point is moved, as a share of the input's scale."""
 KINK_PAIRS = 12

@@ -53,12 +53,14 @@ class _Inquiry:
     def culprits(self, parts: list[_Part]) -> Iterator[tuple[_Part, Finding]]:
         for part in parts:
             operator, ledger = self._examine(part, apportion=not part.parts)
-            if not (operator and ledger.faults):
+            if not (operator and ledger.disputed):
                 continue
             inner = list(self.culprits(part.parts))
             if not inner and part.parts:
                 operator, ledger = self._examine(part, apportion=True)
-            yield from inner or [(part, self._finding(part, operator, ledger))] * bool(ledger.faults)
+            yield from inner
+            if ledger.faults and not inner:
+                yield part, self._finding(part, operator, ledger)
 
     def _examine(self, part: _Part, apportion: bool) -> tuple[Bound | None, Ledger]:
         twin = self.twins.get(part.path) if isinstance(part.code, nn.Module) else None

@@ -8,6 +8,7 @@ Errors are norms over all outputs: under a random cotangent, that is the deviati
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -64,6 +65,8 @@ class Terrain:
     """The last step that served."""
     width: float = 0.0
     """The error at that step, as a share of the slope."""
+    quiet: float = 0.0
+    """The least disturbance of `u @ y` at any step that served."""
     wobble: float = 0.0
     """Rounding of `u @ y` beyond what its dtype declares."""
     surveyed: bool = False
@@ -135,44 +138,52 @@ class Line:
 
 
 def sweep(
-    line: Line,
-    terrain: Terrain,
-    enough: float = 0.0,
-    first: Secant | None = None,
-    kinks: bool = False,
+    line: Line, terrain: Terrain, enough: float = 0.0, first: Secant | None = None, kinks: bool = False
 ) -> Estimate | None:
     """The estimate that can be trusted most. None if no step shows the forward pass as a line.
 
-    It stops where gap and width are below `enough`, or on a kink at the point itself. With `kinks`,
-    a kink is expected and is no error.
+    It walks down from the last step that served, and then up. It stops where gap and width are
+    below `enough`, or on a kink at the point itself. With `kinks`, one is expected and is no error.
     """
     ratio = line.claim.precision.ratio
     start = first.step if first else min(max(terrain.pace, line.shortest * ratio), line.longest)
     first = first or line.secant(start)
     found: list[Estimate] = []
     best = None
-    for factor in 1 / ratio, ratio:
-        last, step, idle = first, start * factor, 0
-        while (step >= line.shortest or not found) if factor < 1 else step <= line.longest:
-            secant = line.secant(step)
-            if secant and last:
-                new = line.estimate(*((last, secant) if factor < 1 else (secant, last)))
-                if new.lasting and not kinks and factor < 1:
-                    return new
-                found.append(new._replace(kink=0.0) if kinks and new.lasting else new)
-                best = _most_trusted(line, terrain, found)
-                if best and abs(best.gap) + best.width <= enough:
-                    return best
-                idle = 0 if best is None or best.step == new.step else idle + 1
-                if best and terrain.surveyed and abs(best.gap) > CONFIDENCE**2 * best.width:
-                    return best
-                if best and idle > 1 and not best.stands_out and _is_fine(best):
-                    break
-            elif step < line.shortest:
+    for downwards in True, False:
+        for new in _walk(line, start, first, downwards):
+            if new.lasting and kinks:
+                new = new._replace(kink=0.0)
+            elif new.lasting and downwards and all(new.kink < CONFIDENCE * e.width for e in found):
+                return new
+            found.append(new._replace(lasting=False))
+            if (best := _most_trusted(line, terrain, found)) is None:
+                continue
+            clear = terrain.surveyed and abs(best.gap) > CONFIDENCE**2 * best.width
+            if abs(best.gap) + best.width <= enough or (clear and _is_fine(best)):
+                return best
+            if not best.stands_out and _is_past_the_best(line, terrain, new, best, downwards):
                 break
-            last, step = secant, step * factor
     terrain.surveyed |= bool(best and best.stands_out)
     return best
+
+
+def _walk(line: Line, step: float, last: Secant | None, downwards: bool) -> Iterator[Estimate]:
+    ratio = line.claim.precision.ratio
+    while (step >= line.shortest) if downwards else (step * ratio <= line.longest):
+        step = step / ratio if downwards else step * ratio
+        secant = line.secant(step)
+        if secant and last:
+            yield line.estimate(last, secant) if downwards else line.estimate(secant, last)
+        last = secant
+
+
+def _is_past_the_best(line: Line, terrain: Terrain, new: Estimate, best: Estimate, downwards: bool) -> bool:
+    """Shorter steps cannot help once only rounding is left, nor longer ones once they bend."""
+    quiet = CONFIDENCE * max(line.rounding, terrain.quiet)
+    if downwards and new.width * new.step <= quiet:
+        return True
+    return _is_fine(best) and new.width > best.width * line.claim.precision.ratio**0.5
 
 
 def _is_fine(estimate: Estimate) -> bool:
@@ -205,16 +216,21 @@ def _most_trusted(line: Line, terrain: Terrain, found: list[Estimate]) -> Estima
 def _hidden_rounding(line: Line, rising: list[Estimate]) -> float:
     """The height of the stairs, if short steps look clean only because rounding absorbs them.
 
-    Curvature fades as step**2 and a kink's disturbance as step. A stair's stays as it is, and then
-    vanishes at once. High ones must add up to a ramp, and those between whole numbers are meant.
+    Between them and the long steps, which span many stairs, the error has a hump. So has that of a
+    fine ripple, but that one sets in gradually, as step**2. High stairs must add up to a ramp, and
+    those between whole numbers are meant.
     """
-    ratio, stairs = line.claim.precision.ratio, 0.0
-    heights = [estimate.width * estimate.step for estimate in rising]
-    for i in range(2, len(rising) - 1):
-        abrupt = heights[i - 2] * ratio**2 * policy.OUTLIER < heights[i - 1]
-        if abrupt and heights[i + 1] < heights[i] * ratio**policy.LEVEL:
-            ramp = any(e.width <= policy.STRAIGHT * e.signal for e in rising[i:])
-            most = 2 * policy.BFLOAT16.eps if ramp else policy.HIDDEN_ROUNDING
-            stairs = max(stairs, heights[i] * (heights[i] <= most * line.magnitude))
-    y = line.claim.y
-    return 0.0 if stairs and peak(y) > 1 and bool((y == y.round()).all()) else stairs
+    widths, square = [estimate.width for estimate in rising], line.claim.precision.ratio**2
+    humps = [i for i in range(1, len(widths) - 1) if widths[i] > 2 * CONFIDENCE * max(min(widths[:i]), min(widths[i:]))]
+    if not humps:
+        return 0.0
+    top = max(humps, key=widths.__getitem__)
+    gradual = [a * square / CONFIDENCE < b < a * square * CONFIDENCE for a, b in pairwise(widths[: top + 1])]
+    if any(a and b for a, b in pairwise(gradual)):
+        return 0.0
+    best = min(range(top, len(widths)), key=widths.__getitem__)
+    height, y = widths[best - 1] * rising[best - 1].step, line.claim.y
+    ramp = widths[best] <= policy.STRAIGHT * rising[best].signal
+    most = (2 * policy.BFLOAT16.eps if ramp else policy.HIDDEN_ROUNDING) * line.magnitude
+    meant = peak(y) > 1 and bool((y == y.round()).all())
+    return height if height <= most and not meant else 0.0

@@ -133,9 +133,9 @@ class Differences:
 
     def _first(self, line: Line, unit: float) -> Estimate | None:
         """One difference, if that agrees closely enough, or else a sweep."""
-        enough = self.claim.precision.target * unit / DIRECTION_MARGINS[0]
+        enough = self._enough(unit)
         if self.faults_only:
-            enough = max(enough, self.terrain.width * unit)
+            enough = max(enough, CONFIDENCE * self.terrain.width * unit)
         secant = line.secant(min(self.terrain.pace, line.longest) if unit else line.longest)
         if secant:
             blur = line.rounding / secant.step
@@ -148,7 +148,13 @@ class Differences:
             raise Irregular
         if best and unit and best.width <= policy.STRAIGHT * best.signal:
             self.terrain.pace, self.terrain.width = best.step, best.width / unit
+            self.terrain.quiet = min(self.terrain.quiet or math.inf, best.width * best.step)
         return best
+
+    def _enough(self, unit: float) -> float:
+        """The gap that reaches the target with three directions, or in float64 with two."""
+        precision = self.claim.precision
+        return precision.target * unit / DIRECTION_MARGINS[1 if precision is FLOAT64 else 2] / 2
 
     def _change(self, y: Vector) -> float:
         return norm(self.claim.u * (y - self.claim.y))
@@ -175,8 +181,9 @@ class Differences:
             claim = self.claim.at(u=self.claim.cotangent())
         line = bundle.line(claim or self.claim)
         secant = line.secant(guide.step)
-        if secant and abs(secant.gap) <= CONFIDENCE * guide.width:
-            return [_Reading(line, guide._replace(gap=secant.gap))]
+        if secant and abs(secant.gap) <= max(CONFIDENCE * guide.width, self._enough(bundle.unit)):
+            blur = max(guide.blur, abs(secant.gap) / CONFIDENCE)
+            return [_Reading(line, guide._replace(gap=secant.gap, blur=blur))]
         terrain = replace(self.terrain, pace=guide.step)  # a fault, or a kink within this step
         estimate = sweep(line, terrain, guide.width, secant)
         return [] if estimate is None else [_Reading(line, estimate)]

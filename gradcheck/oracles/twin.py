@@ -169,7 +169,7 @@ class Comparison:
         error = self.claim.g[span] - self.truth.g[span]
         gap, precision = norm(error), coarsest([self.claim.precision, self.truth.precision])
         least = max(precision.eps / 2, CONFIDENCE * FLOAT64.harmless / ENTRY_MARGIN) * size
-        if gap <= precision.harmless * size or gap <= precision.eps * self._dust(slot):
+        if gap <= precision.harmless * size or gap <= self._dust(slot, precision):
             evidence = self._bounded(slot, gap, gap, max(gap, least))
         else:
             evidence = self._disputed(slot, gap, least)
@@ -177,10 +177,10 @@ class Comparison:
             return self._by_slices(slot, error) or evidence
         return evidence
 
-    def _dust(self, slot: Slot) -> float:
-        """The largest effect of any input, as a gradient for this one, if its own is far less."""
+    def _dust(self, slot: Slot, precision: Precision) -> float:
+        """What rounding may leave of a gradient that is truly zero."""
         reference = self.truth.reference(slot.name)
-        return reference * (self.truth.sizes[slot.name] <= policy.CANCELLED * reference)
+        return precision.harmless * reference * (self.truth.sizes[slot.name] <= policy.CANCELLED * reference)
 
     def _disputed(self, slot: Slot, gap: float, least: float) -> Evidence:
         span, size, precision = slot.span, self.truth.sizes[slot.name], self._precision
