@@ -16,8 +16,8 @@ import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 from benchmarks.harness import Row, alone, race
+from perceptron_tutorial.vectors import cached_vectors
 from reference.text import BagOfWords, read_vectors
-from tutorial.vectors import cached_vectors
 
 LATIN = "abcdefghijklmnopqrstuvwxyz"
 CYRILLIC = "абвгдежзийклмнопрстуфхцчшщыьэюя"
@@ -95,7 +95,7 @@ def _commands(name: str, train: Path, test: Path, lines: list[str], scratch: Pat
     )
     ours = [whole, [PERCEPTRON, "evaluate", model, str(test)]]
     peer = [[sys.executable, "-c", SCIKIT_LEARN, str(train), str(test)]]
-    yield race(f"perceptron train and evaluate ({name})", ours, "scikit-learn", peer, 3)
+    yield race(f"perceptron train and evaluate ({name})", ours, "scikit-learn", peer, 5)
     yield alone("perceptron --help", [[PERCEPTRON, "--help"]], 0.3)
     yield alone("perceptron predict, one text", [[PERCEPTRON, "predict", model, "A fine film"]], 1)
 

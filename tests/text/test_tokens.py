@@ -72,5 +72,6 @@ def test_repetitive_text_takes_linear_time(unit):
 
 
 def test_text_features_load_neither_torch_nor_numba():
-    code = "import sys, reference.text; print({'torch', 'numba', 'tutorial'} & set(sys.modules))"
+    unwanted = {"torch", "numba", "perceptron_tutorial"}
+    code = f"import sys, reference.text; print({unwanted} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,0 +1,29 @@
+"""Word vectors, parsed once and then read from the cache."""
+
+import contextlib
+import hashlib
+from pathlib import Path
+
+from perceptron_tutorial.arrays import pack_lines, read_arrays, unpack_lines, write_arrays
+from perceptron_tutorial.files import cache_folder
+from perceptron_tutorial.terminal import note, progress
+from reference.text import WordVectors, read_vectors
+
+
+def cached_vectors(path: Path) -> WordVectors:
+    if not path.is_file():  # a pipe can be read only once
+        return read_vectors(path)
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    entry = cache_folder() / f"vectors-{digest[:32]}.npz"
+    with contextlib.suppress(OSError, ValueError, KeyError):  # missing or damaged: parse again
+        arrays = read_arrays(entry)
+        return WordVectors(unpack_lines(arrays["words"]), arrays["vectors"])
+    with progress(f"Reading {path}"):
+        vectors = read_vectors(path)
+    try:
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        write_arrays(entry, {"words": pack_lines(vectors.rows), "vectors": vectors.matrix})
+    except OSError as error:
+        note(f"The vectors could not be cached in {entry.parent}: {error.strerror}.")
+    return vectors

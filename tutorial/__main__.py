@@ -1,5 +1,0 @@
-import sys
-
-from tutorial.cli import main
-
-sys.exit(main())
