@@ -16,9 +16,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = importlib.import_module(f"perceptron_tutorial.commands.{arguments.command}").run(
-            arguments
-        )
+        command = importlib.import_module(f"perceptron_tutorial.commands.{arguments.command}")
+        status = command.run(arguments)
         sys.stdout.flush()
         return status or 0
     except BrokenPipeError:  # as under `| head`

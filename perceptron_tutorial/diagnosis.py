@@ -15,7 +15,7 @@ _COIN_TOSS_LOSS = {"cross_entropy": math.log(2), "squared_error": 1 / 8}
 
 def training_warnings(model: Model, history: list[Epoch], stopped: str) -> list[str]:
     warnings = []
-    plan = model.classifier.plan(1)
+    plan = model.classifier.plan()
     chance = _COIN_TOSS_LOSS.get(plan.loss)
     if chance and all(abs(epoch.loss / chance - 1) < 0.01 for epoch in history[-3:]):
         warnings.append(

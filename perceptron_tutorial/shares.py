@@ -44,7 +44,7 @@ def _secants(classifier: Any, x: Array, columns: Array) -> tuple[float, Array]:
     One unit's slopes are its weights. In an MLP, each hidden unit's slope is taken between its two
     inputs and not at one of them, which makes the chain rule exact (DeepLIFT's rescale rule).
     """
-    activate, _ = ACTIVATIONS[classifier.plan(1).activation]
+    activate, _ = ACTIVATIONS[classifier.plan().activation]
     (W, b), *later = layers(classifier.parameters_)
     chain = [W[:, columns].astype(np.float64)]
     at_zero, at_x = b.astype(np.float64), chain[0] @ x + b

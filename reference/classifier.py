@@ -4,14 +4,13 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from reference.estimator import Estimator, column_names
+from reference.estimator import Estimator, check_column_names, column_names
 from reference.loop import Epoch, Learner, train
-from reference.metrics import accuracy
 from reference.parameters import draw, layers, shapes
 from reference.plan import Plan
 from reference.types import Array, Data, Matrix, Parameters, Step
@@ -20,9 +19,20 @@ from reference.validation import (
     check_features,
     check_labels,
     check_parameters,
+    check_sample_weight,
     check_training_data,
     is_positive,
 )
+from reference.weights import class_factors, weighted
+
+
+class Task(NamedTuple):
+    data: Data
+    plan: Plan
+    classes: Array
+    class_factors: Array
+    total_weight: float
+    column_names: Array | None
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -32,34 +42,41 @@ class Classifier(Estimator, ABC):
     random_state: Any = 0
     """Seeds the initial weights and the order of the rows. None draws a fresh seed."""
 
-    _rows_seen = sys.maxsize  # until `fit`, an L2 term of 1/rows counts as none
+    class_weight: Mapping[Any, float] | str | None = None
+    """A weight for each label, 1 if left out. "balanced" gives both classes the same total."""
+
+    _weight_seen = float(sys.maxsize)  # until `fit`, an L2 term of 1/rows counts as none
 
     def fit(
         self,
         X: Any,
         y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
         *,
-        validation: tuple[Any, ArrayLike] | None = None,
+        validation: tuple[Any, ...] | None = None,
         callback: Callable[[Epoch], object] | None = None,
         start: Mapping[str, ArrayLike] | None = None,
     ) -> Self:
         """Train on rows X with labels y, which may be any two values.
 
-        `validation` is a pair (X, y) that is scored after each epoch and judges `patience`.
+        A row with a `sample_weight` of 2 counts in the loss as that row twice.
+        `validation`, (X, y) or (X, y, sample_weight), is scored each epoch and judges `patience`.
         `callback` receives each epoch's line of history. `start` gives the initial parameters.
         """
         with np.errstate(over="ignore", invalid="ignore"):  # the loop reports divergence
-            for _ in self._train(X, y, False, validation, callback, start):
+            for _ in self._train(X, y, False, sample_weight, validation, callback, start):
                 pass
         return self
 
-    def steps(self, X: Any, y: ArrayLike, **options: Any) -> Iterator[Step]:
+    def steps(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, **options: Any
+    ) -> Iterator[Step]:
         """`fit`, one update at a time, as a run for `gradcheck.compare_training`.
 
         It takes the options of `fit`. The arrays of a step are the caller's to keep, and the model
         is fitted once the run ends.
         """
-        return self._train(X, y, True, **options)
+        return self._train(X, y, True, sample_weight, **options)
 
     def decision_function(self, X: Any) -> Array:
         """Each row's logit z. From 0 up it stands for `classes_[1]`."""
@@ -69,10 +86,11 @@ class Classifier(Estimator, ABC):
         positive = self.decision_function(X) >= 0
         return self.classes_[positive.astype(np.intp)]
 
-    def score(self, X: Any, y: ArrayLike) -> float:
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Accuracy. A label that `fit` did not see is an error, never a silent miss."""
         predicted = self.decision_function(X) >= 0
-        return accuracy(is_positive(check_labels(y, len(predicted)), self.classes_), predicted)
+        right = is_positive(check_labels(y, len(predicted)), self.classes_) == predicted
+        return float(np.average(right, weights=check_sample_weight(sample_weight, len(right))))
 
     def initialize(self, n_features: int, dtype: DTypeLike = np.float64) -> Self:
         """Take the initial weights that `fit` would draw, and the classes 0 and 1."""
@@ -81,7 +99,7 @@ class Classifier(Estimator, ABC):
 
     def load(self, parameters: Mapping[str, ArrayLike], classes: ArrayLike = (0, 1)) -> Self:
         """Become a fitted model, from the `parameters_` and `classes_` of one."""
-        self.plan(1)
+        self.plan()
         checked, classes = check_parameters(parameters, self._hidden()), np.array(classes)
         if classes.shape != (2,) or classes[0] == classes[1]:
             raise ValueError(f"classes must be two different labels, but is {classes.tolist()}.")
@@ -95,6 +113,13 @@ class Classifier(Estimator, ABC):
         """The fitted weights and biases, as NumPy arrays by name."""
         self._require_fitted()
         return self._stored()
+
+    def task(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Task:
+        """What `fit` makes of its arguments and the settings, before it trains."""
+        data, classes = check_training_data(X, y)
+        factors = class_factors(self.class_weight, data, classes, sample_weight)
+        data, total = weighted(data, factors, sample_weight)
+        return Task(data, self.plan(len(data.y), total), classes, factors, total, column_names(X))
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags
@@ -110,14 +135,14 @@ class Classifier(Estimator, ABC):
         X: Any,
         y: Any,
         watch: bool,
+        sample_weight: Any = None,
         validation: Any = None,
         callback: Any = None,
         start: Any = None,
     ) -> Iterator[Step]:
-        names = column_names(X)
-        data, classes = check_training_data(X, y)
-        X, plan = data.X, self.plan(len(data.y))
-        held_out = None if validation is None else _held_out(validation, X, classes)
+        task = self.task(X, y, sample_weight)
+        data, plan, X = task.data, task.plan, task.data.X
+        held_out = None if validation is None else _held_out(validation, task)
         rng = np.random.default_rng(self.random_state)
         drawn = self._draw(X.shape[1], rng, X.dtype)  # always, so `start` leaves the order alone
         learner = self._learner(plan, drawn if start is None else self._given(start, X), data)
@@ -125,9 +150,9 @@ class Classifier(Estimator, ABC):
         outcome = yield from train(learner, plan, data, held_out, rng, callback, watch)
 
         self._store(outcome.parameters)
-        self._remember_features(X.shape[1], names)
-        self._rows_seen = len(data.y)
-        self.classes_ = classes
+        self._remember_features(X.shape[1], task.column_names)
+        self._weight_seen = task.total_weight
+        self.classes_ = task.classes
         self.history_ = outcome.history
         self.n_iter_ = len(outcome.history)
         self.best_epoch_ = outcome.best_epoch
@@ -146,8 +171,8 @@ class Classifier(Estimator, ABC):
         return {name: value.astype(X.dtype, copy=False) for name, value in checked.items()}
 
     @abstractmethod
-    def plan(self, n_rows: int) -> Plan:
-        """The checked settings for training on this many rows, with every "auto" decided."""
+    def plan(self, n_rows: int = 1, total_weight: float = 1) -> Plan:
+        """The checked settings for training on such rows, with every "auto" decided."""
 
     @abstractmethod
     def _hidden(self) -> tuple[int, ...]: ...
@@ -168,14 +193,21 @@ class Classifier(Estimator, ABC):
     def _stored(self) -> Parameters: ...
 
 
-def _held_out(validation: Any, training: Matrix, classes: Array) -> Data:
-    if not isinstance(validation, tuple | list) or len(validation) != 2:
-        raise TypeError(f"validation must be a pair (X, y), but is {type(validation).__name__}.")
+def _held_out(validation: Any, task: Task) -> Data:
+    """Its classes weigh what they do in training, so that both losses measure the same thing."""
+    if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
+        raise TypeError(
+            "validation must be (X, y) or (X, y, sample_weight), "
+            f"but is {type(validation).__name__}."
+        )
+    X, y, sample_weight = (*validation, None)[:3]
+    training = task.data.X
     try:
-        X = check_features(validation[0]).astype(training.dtype, copy=False)
+        check_column_names(X, task.column_names)
+        X = check_features(X).astype(training.dtype, copy=False)
         if X.shape[1] != training.shape[1]:
             raise ValueError(f"X has {X.shape[1]} features; training has {training.shape[1]}.")
-        y = check_labels(validation[1], X.shape[0])
-        return Data(X, is_positive(y, classes).astype(X.dtype))
+        y = is_positive(check_labels(y, X.shape[0]), task.classes).astype(X.dtype)
+        return weighted(Data(X, y), task.class_factors, sample_weight)[0]
     except ValueError as error:
         raise ValueError(f"In the validation data: {error}") from None

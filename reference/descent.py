@@ -35,13 +35,13 @@ class Descent(NumpyLearner):
         self.steps = 0
 
     def epoch(self, number: int, order: Array, watch: bool) -> Generator[Step, None, Tally]:
-        plan, (X, y), n = self.plan, self.data, len(order)
+        plan, n = self.plan, len(order)
         rate = plan.learning_rate * plan.decay**number
-        loss_sum, wrong = 0.0, 0
+        loss_sum, wrong = 0.0, 0.0
         for first in range(0, n, plan.batch_size):
             rows = order[first : first + plan.batch_size]
-            X_batch, y_batch = (X, y) if len(rows) == n else (X[rows], y[rows])
-            loss, gradients, z = self._evaluate(self.named, X_batch, y_batch)
+            batch = self.data if len(rows) == n else self.data.take(rows)
+            loss, gradients, z = self._evaluate(self.named, batch)
             gradient = flatten(gradients)
             clipped = gradient if plan.clip is None else gradient.clip(-plan.clip, plan.clip)
             self.weights -= rate * (self.adam.direction(clipped) if self.adam else clipped)
@@ -50,9 +50,9 @@ class Descent(NumpyLearner):
             if plan.average:
                 self.total += self.weights
             loss_sum += loss * len(rows)
-            wrong += mistakes(z, y_batch)
+            wrong += mistakes(z, batch)
             if watch:
-                step = {"rows": rows.copy(), "loss": y.dtype.type(loss)}
+                step = {"rows": rows.copy(), "loss": batch.y.dtype.type(loss)}
                 step |= self._named_copy(gradient, "d") | self._named_copy(self.weights)
                 yield step | (self._named_copy(self._final(), "mean ") if plan.average else {})
         return Tally(loss_sum / n, wrong)

@@ -53,9 +53,7 @@ class Estimator:
     def _known_features(self, X: Any) -> Matrix:
         """X, checked, if it has the columns that `fit` saw."""
         self._require_fitted()
-        names, known = column_names(X), getattr(self, "feature_names_in_", None)
-        if names is not None and known is not None and not np.array_equal(names, known):
-            raise ValueError(f"X has the columns {list(names)}, but `fit` saw {list(known)}.")
+        check_column_names(X, getattr(self, "feature_names_in_", None))
         X = check_features(X)
         if X.shape[1] != self.n_features_in_:
             raise ValueError(
@@ -70,3 +68,12 @@ def column_names(X: Any) -> Array | None:
     columns = list(getattr(X, "columns", []))
     named = columns and all(isinstance(name, str) for name in columns)
     return np.array(columns, dtype=object) if named else None
+
+
+def check_column_names(X: Any, known: Array | None) -> None:
+    names = column_names(X)
+    if names is not None and known is not None and not np.array_equal(names, known):
+        raise ValueError(
+            f"X has the columns {list(names)}, but training had {list(known)}: "
+            "select those, in that order."
+        )

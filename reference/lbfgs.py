@@ -20,7 +20,7 @@ class Point(NamedTuple):
     weights: Array
     loss: float
     gradient: Array
-    mistakes: int
+    mistakes: float
 
 
 class Curvature:
@@ -56,7 +56,7 @@ class Curvature:
 class LBFGS(NumpyLearner):
     def __init__(self, plan: Plan, start: Parameters, data: Data) -> None:
         super().__init__(plan, start, data)
-        self.curvature = Curvature(Scaling(data.X, plan.l2) if "W" in start else lambda same: same)
+        self.curvature = Curvature(Scaling(data, plan.l2) if "W" in start else lambda same: same)
         self.here = self._point(self.weights)
 
     def epoch(self, number: int, order: Array, watch: bool) -> Generator[Step, None, Tally]:
@@ -99,8 +99,8 @@ class LBFGS(NumpyLearner):
         return lower
 
     def _point(self, weights: Array) -> Point:
-        loss, gradients, z = self._evaluate(unflatten(weights, self.named), *self.data)
-        return Point(weights, loss, flatten(gradients), mistakes(z, self.data.y))
+        loss, gradients, z = self._evaluate(unflatten(weights, self.named), self.data)
+        return Point(weights, loss, flatten(gradients), mistakes(z, self.data))
 
     def _final(self) -> Array:
         return self.here.weights

@@ -8,7 +8,7 @@ from reference import network
 from reference.losses import LOSSES
 from reference.parameters import flatten, unflatten
 from reference.plan import Plan
-from reference.types import Array, Data, Matrix, Parameters, Step, Tally
+from reference.types import Array, Data, Parameters, Step, Tally
 
 
 class NumpyLearner(ABC):
@@ -25,16 +25,17 @@ class NumpyLearner(ABC):
     def score(self, data: Data) -> Tally:
         z, _ = network.forward(self.parameters(), data.X, self.plan.activation)
         row_loss, _ = LOSSES[self.plan.loss]
-        return Tally(float(row_loss(z, data.y).mean(dtype=np.float64)), mistakes(z, data.y))
+        losses = row_loss(z, data.y).astype(np.float64)
+        return Tally(float(np.average(losses, weights=data.sample_weight)), mistakes(z, data))
 
     @abstractmethod
     def _final(self) -> Array:
         """The vector of parameters to predict with."""
 
-    def _evaluate(self, parameters: Parameters, X: Matrix, y: Array) -> network.Evaluation:
+    def _evaluate(self, parameters: Parameters, data: Data) -> network.Evaluation:
         plan = self.plan
         return network.loss_and_gradients(
-            parameters, X, y, loss=plan.loss, activation=plan.activation, l2=plan.l2
+            parameters, *data, loss=plan.loss, activation=plan.activation, l2=plan.l2
         )
 
     def _named_copy(self, vector: Array, prefix: str = "") -> Step:
@@ -42,5 +43,8 @@ class NumpyLearner(ABC):
         return {prefix + name: value for name, value in copy.items()}
 
 
-def mistakes(z: Array, y: Array) -> int:
-    return int(np.count_nonzero((z >= 0) != y))
+def mistakes(z: Array, data: Data) -> float:
+    wrong = (z >= 0) != data.y
+    if data.sample_weight is None:
+        return int(np.count_nonzero(wrong))
+    return float(data.sample_weight[wrong].sum(dtype=np.float64))

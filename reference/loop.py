@@ -11,6 +11,9 @@ from reference.errors import ConvergenceWarning, DivergenceError
 from reference.plan import Plan
 from reference.types import Array, Data, Parameters, Step, Tally
 
+_SUM_ROUNDING = 1e-12
+"""Equal sums of different rows' weights may round apart, which is no gain in accuracy."""
+
 
 class Epoch(NamedTuple):
     """A line of history. Training figures are taken during the epoch, before each update."""
@@ -18,7 +21,8 @@ class Epoch(NamedTuple):
     epoch: int
     """Counted from 1."""
     loss: float
-    mistakes: int
+    mistakes: float
+    """A count. Where rows have weights, scaled to a mean of 1, each counts for its weight."""
     accuracy: float
     validation_loss: float | None = None
     validation_accuracy: float | None = None
@@ -67,7 +71,8 @@ def train(
             order = rng.permutation(n)
         loss, mistakes = yield from learner.epoch(epoch - 1, order, watch)
         _require(math.isfinite(loss), epoch)
-        record = Epoch(epoch, loss, mistakes, 1 - mistakes / n)
+        counted = int(mistakes) if data.sample_weight is None else mistakes
+        record = Epoch(epoch, loss, counted, 1 - mistakes / n)
 
         if validation or plan.patience:
             judged = validation or data
@@ -75,7 +80,8 @@ def train(
             accuracy = 1 - score.mistakes / len(judged.y)
             if validation:
                 record = record._replace(validation_loss=score.loss, validation_accuracy=accuracy)
-            merit, margin = (accuracy, 0) if plan.monitor == "accuracy" else (-score.loss, plan.tol)
+            by_accuracy = plan.monitor == "accuracy"
+            merit, margin = (accuracy, _SUM_ROUNDING) if by_accuracy else (-score.loss, plan.tol)
             _require(math.isfinite(score.loss), epoch)
             if plan.patience and merit > best_merit + margin:
                 best, best_epoch, best_merit = learner.parameters(), epoch, merit

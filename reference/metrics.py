@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from reference.types import Array
-from reference.validation import check_labels
+from reference.validation import as_array, check_labels
 
 
 def confusion_matrix(y: ArrayLike, predicted: ArrayLike, *, positive: Any = None) -> Array:
@@ -45,7 +45,7 @@ def f1(y: ArrayLike, predicted: ArrayLike, *, positive: Any = None) -> float:
 def roc_auc(y: ArrayLike, scores: ArrayLike, *, positive: Any = None) -> float:
     """The chance that a positive row outscores a negative one, a tie counting half."""
     (truth,) = _as_booleans(positive, y)
-    values = np.asarray(scores, dtype=np.float64)
+    values = as_array(scores).astype(np.float64)
     if values.shape != truth.shape or np.isnan(values).any():
         raise ValueError(f"scores must be {len(truth)} numbers without NaN, one for each label.")
     if truth.all() or not truth.any():

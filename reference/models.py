@@ -34,7 +34,8 @@ class _NumpyModel(Classifier):
     def trace(self, x: Any, label: Any) -> Trace:
         """What one step on this row would do to the weights. The model stays as it is.
 
-        The step is the first of a training run. For L-BFGS it is one of plain descent, at rate 1.
+        The step is the first of a training run, on a row of weight 1. For L-BFGS it is one of plain
+        descent, at rate 1.
         """
         X = self._known_features(np.reshape(x, (1, -1)) if np.ndim(x) == 1 else x)
         if X.shape[0] != 1:
@@ -42,7 +43,7 @@ class _NumpyModel(Classifier):
         before = self.parameters_
         dtype = layers(before)[0][0].dtype
         y = is_positive(check_labels([label], 1), self.classes_).astype(dtype)
-        plan = self.plan(self._rows_seen)
+        plan = self.plan(1, self._weight_seen)
         kind = Online if plan.solver == "rule" else Descent
         step = next(kind(plan, before, Data(X.astype(dtype), y)).epoch(0, np.arange(1), watch=True))
         if kind is Online:
@@ -59,7 +60,7 @@ class _NumpyModel(Classifier):
         return (LBFGS if plan.solver == "lbfgs" else Descent)(plan, start, data)
 
     def _logits(self, X: Matrix) -> Array:
-        return network.forward(self._parameters, X, self.plan(1).activation)[0]
+        return network.forward(self._parameters, X, self.plan().activation)[0]
 
     def _store(self, parameters: Parameters) -> None:
         self._parameters = parameters

@@ -60,17 +60,23 @@ def loss_and_gradients(
     parameters: Parameters,
     X: Matrix,
     y: Array,
+    sample_weight: Array | None = None,
     *,
     loss: str = "cross_entropy",
     activation: str = "relu",
     l2: float = 0.0,
 ) -> Evaluation:
-    """The mean loss over the rows plus l2 ‖W‖² / 2 for each layer, and its gradients."""
+    """The mean of s L over the rows plus l2 ‖W‖² / 2 for each layer, and its gradients.
+
+    A row's weight s is a constant factor of its loss L, and so of its dz. Nothing else changes.
+    """
     row_loss, row_loss_backward = LOSSES[loss]
     n = len(y)
     z, inputs = forward(parameters, X, activation)
-    value = float(row_loss(z, y).sum(dtype=np.float64)) / n
-    dz = row_loss_backward(z, y) / n
+    losses, dz = row_loss(z, y), row_loss_backward(z, y) / n
+    if sample_weight is not None:
+        losses, dz = sample_weight * losses, sample_weight * dz
+    value = float(losses.sum(dtype=np.float64)) / n
     gradients = backward(dz, parameters, inputs, activation)
     for name, _ in layer_names(len(inputs)) if l2 else []:
         W = parameters[name]

@@ -21,7 +21,7 @@ class Online(NumpyLearner):
     def epoch(self, number: int, order: Array, watch: bool) -> Generator[Step, None, Tally]:
         plan, real = self.plan, self.weights.dtype.type
         rate = plan.learning_rate * plan.decay**number
-        loss_sum, wrong = 0.0, 0
+        loss_sum, wrong = 0.0, 0.0
         end = self.steps + len(order)
         for rows in order[:, None] if watch else [order]:
             loss, mistakes, z, error = self.visit(rows, rate)
@@ -36,12 +36,15 @@ class Online(NumpyLearner):
         self.perfect = wrong == 0
         return Tally(loss_sum / len(order), wrong)
 
-    def visit(self, rows: Array, rate: float) -> tuple[float, int, float, float]:
+    def visit(self, rows: Array, rate: float) -> tuple[float, float, float, float]:
         from reference.rule import apply_rule  # numba takes most of a second to load
 
         self.steps += len(rows)
         l2, clip = self.plan.l2, self.plan.clip or np.inf
-        return apply_rule(*self.rows, self.data.y, rows, self.weights, self.total, rate, l2, clip)
+        _, y, sample_weight = self.data
+        return apply_rule(
+            *self.rows, y, sample_weight, rows, self.weights, self.total, rate, l2, clip
+        )
 
     def _mean(self) -> Array:
         return self.total / self.steps

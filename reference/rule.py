@@ -15,25 +15,27 @@ def apply_rule(
     columns: Array | None,
     starts: Array,
     y: Array,
+    sample_weight: Array | None,
     order: Array,
     weights: Array,
     total: Array,
     rate: float,
     l2: float,
     clip: float,
-) -> tuple[float, int, float, float]:
+) -> tuple[float, float, float, float]:
     """For each row in order: z = x·w + b, and on a mistake w += rate (y - ŷ) x, b += rate (y - ŷ).
 
     Row r is values[starts[r]:starts[r + 1]], in these `columns` or, for None, in all of them.
     `weights` is w followed by b. Unless `total` is empty, the weights after each step are added
-    to it. Returns the summed loss, the number of mistakes, and the last row's z and y - ŷ.
+    to it. A row's `sample_weight` multiplies its error y - ŷ, and so its loss, its step and what it
+    counts for as a mistake. Returns the summed loss and mistakes, and the last row's z and error.
 
     A step costs only the row's own entries, because two things are put off until `_settle`:
     L2's shrinking, by keeping w as scale * (stored w), and the additions to `total`.
     """
     w, bias = weights[:-1], len(weights) - 1
     scale, scale_sum = 1.0, 0.0
-    loss, mistakes, z, error = 0.0, 0, 0.0, 0.0
+    loss, mistakes, z, error = 0.0, 0.0, 0.0, 0.0
     for step in range(len(order)):
         if step + AHEAD < len(order):
             _request(values, columns, starts, order[step + AHEAD])
@@ -48,8 +50,10 @@ def apply_rule(
             dot += values[first + k] * w[k if columns is None else columns[first + k]]
         z = scale * dot + weights[bias]
         error = y[row] - (1.0 if z >= 0 else 0.0)
+        if sample_weight is not None:
+            error *= sample_weight[row]
         loss -= error * z
-        mistakes += error != 0
+        mistakes += abs(error)
 
         if l2 > 0 and clip < np.inf:  # a clipped L2 term is no plain shrinking: visit every weight
             _settle(w, total, scale, scale_sum)

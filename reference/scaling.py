@@ -6,7 +6,7 @@ The optimum stays where it is, and is reached in several times fewer steps.
 
 import numpy as np
 
-from reference.types import Array, Matrix
+from reference.types import Array, Data, Matrix
 from reference.validation import is_sparse
 
 BEND = 0.025
@@ -16,13 +16,14 @@ BLOCK = 2**16
 
 
 class Scaling:
-    def __init__(self, X: Matrix, l2: float) -> None:
-        self.mean = X.T @ np.full(X.shape[0], 1 / X.shape[0], X.dtype)
+    def __init__(self, data: Data, l2: float) -> None:
+        X, _, weights = data
+        self.mean = X.T @ ((np.ones_like(data.y) if weights is None else weights) / X.shape[0])
         squared_mean = np.square(self.mean, dtype=np.float64)
         if is_sparse(X):
-            variance = np.maximum(_mean_square(X) - squared_mean, 0)
+            variance = np.maximum(_mean_square(X, weights) - squared_mean, 0)
         else:
-            variance = _variance(X, self.mean)
+            variance = _variance(X, self.mean, weights)
         variance += 100 * np.finfo(X.dtype).eps * squared_mean  # any less is rounding
         if not np.isfinite(variance).all():
             raise ValueError(f"X is too large to square in {X.dtype}: scale the features.")
@@ -36,15 +37,18 @@ class Scaling:
         return np.append(w, db / BEND - self.mean @ w)
 
 
-def _variance(X: Array, mean: Array) -> Array:
+def _variance(X: Array, mean: Array, weights: Array | None) -> Array:
     total, rows = np.zeros(len(mean)), max(1, BLOCK // len(mean))
     for first in range(0, len(X), rows):
         centred = X[first : first + rows] - mean
-        total += np.einsum("ij,ij->j", centred, centred)
+        scaled = centred if weights is None else centred * weights[first : first + rows, None]
+        total += np.einsum("ij,ij->j", scaled, centred)
     return total / len(X)
 
 
-def _mean_square(X: Matrix) -> Array:
+def _mean_square(X: Matrix, weights: Array | None) -> Array:
+    if weights is not None:
+        return type(X)((X.data**2, X.indices, X.indptr), X.shape).T @ weights / X.shape[0]
     total = np.zeros(X.shape[1], X.dtype)
     for first in range(0, X.nnz, BLOCK):
         np.add.at(total, X.indices[first : first + BLOCK], X.data[first : first + BLOCK] ** 2)

@@ -24,7 +24,8 @@ class Settings(Classifier):
     decay: float = 1.0
     """The rate is multiplied by this after each epoch."""
     l2: float | None = 0.0
-    """λ in λ‖W‖²/2, added to the mean loss. None is 1/rows, scikit-learn's C = 1."""
+    """λ in λ‖W‖²/2, added to the mean loss. None is scikit-learn's C = 1: one over the rows'
+    number or, if they have weights, their total weight."""
     clip: float | None = None
     """Each entry of the gradient, L2 term included, is kept within ±clip."""
     average: bool | str = False
@@ -41,7 +42,7 @@ class Settings(Classifier):
     """Stop after an epoch without mistakes."""
 
     def _plan(
-        self, n_rows: int, solver: str, loss: str, batch_size: int, activation: str = "relu"
+        self, total_weight: float, solver: str, loss: str, batch_size: int, activation: str = "relu"
     ) -> Plan:
         check_choice("monitor", self.monitor, ("accuracy", "loss"))
         check_choice("average", self.average, (False, True, "auto")[: 2 + (solver == "rule")])
@@ -53,12 +54,12 @@ class Settings(Classifier):
             solver=solver,
             loss=loss,
             activation=activation,
-            l2=1 / n_rows if self.l2 is None else check_number("l2", self.l2, zero=True),
+            l2=1 / total_weight if self.l2 is None else check_number("l2", self.l2, zero=True),
             learning_rate=check_number("learning_rate", rate),
             decay=check_number("decay", self.decay, most=1),
             clip=None if self.clip is None else check_number("clip", self.clip),
             average=self.average,
-            batch_size=min(batch_size, n_rows),
+            batch_size=batch_size,
             tol=check_number("tol", self.tol, zero=True),
             epochs=check_count("epochs", self.epochs),
             shuffle=self.shuffle,
@@ -95,8 +96,8 @@ class PerceptronSettings(Settings, OneUnit):
     """With "auto", predict with the mean weights, unless the last epoch had no mistake."""
     stop_when_perfect: bool = True
 
-    def plan(self, n_rows: int) -> Plan:
-        return self._plan(n_rows, "rule", "perceptron", batch_size=1)
+    def plan(self, n_rows: int = 1, total_weight: float = 1) -> Plan:
+        return self._plan(total_weight, "rule", "perceptron", batch_size=1)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -109,7 +110,7 @@ class SigmoidSettings(Settings):
     batch_size: int | None = 32
     """None is all the rows."""
 
-    def plan(self, n_rows: int) -> Plan:
+    def plan(self, n_rows: int = 1, total_weight: float = 1) -> Plan:
         check_choice("loss", self.loss, ("cross_entropy", "squared_error"))
         check_choice("solver", self.solver, ("auto", "lbfgs", "sgd", "adam"))
         for_descent = [
@@ -121,8 +122,8 @@ class SigmoidSettings(Settings):
             raise ValueError(f'L-BFGS has no use for {for_descent[0]}: choose solver="sgd".')
         solver = self.solver if self.solver != "auto" else "sgd" if for_descent else "lbfgs"
         whole = solver == "lbfgs" or self.batch_size is None
-        batch_size = n_rows if whole else check_count("batch_size", self.batch_size)
-        return self._plan(n_rows, solver, self.loss, batch_size, self._activation())
+        batch_size = n_rows if whole else min(check_count("batch_size", self.batch_size), n_rows)
+        return self._plan(total_weight, solver, self.loss, batch_size, self._activation())
 
     def _activation(self) -> str:
         return "relu"  # one unit has no hidden layer to apply it to

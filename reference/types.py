@@ -18,10 +18,19 @@ class Data(NamedTuple):
 
     X: Matrix
     y: Array
+    sample_weight: Array | None = None
+    """Scaled to a mean of 1 over all rows. None where they count alike."""
+
+    def take(self, rows: Array) -> "Data":
+        return Data(self.X[rows], self.y[rows], self.weights_of(rows))
+
+    def weights_of(self, rows: Array) -> Array | None:
+        return None if self.sample_weight is None else self.sample_weight[rows]
 
 
 class Tally(NamedTuple):
     """How a pass over some rows went."""
 
     loss: float
-    mistakes: int
+    mistakes: float
+    """Each counts for its row's weight."""

@@ -25,20 +25,23 @@ def check_training_data(X: Any, y: Any) -> tuple[Data, Array]:
     return Data(X, (y == classes[1]).astype(X.dtype)), classes
 
 
-def _as_array(value: Any) -> Array:
+def as_array(value: Any) -> Array:
     if hasattr(type(value), "detach"):
         tensor = value.detach().cpu()
         narrow = tensor.is_floating_point() and tensor.element_size() < 4  # NumPy has no bfloat16
         return (tensor.double() if narrow else tensor).numpy()
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise ValueError("The array has masked entries: fill them in, or drop their rows.")
-    return np.asarray(value)
+    array = np.asarray(value)
+    if array.dtype.kind == "O" and (pandas := sys.modules.get("pandas")):
+        return np.where(pandas.isna(array), np.nan, array)  # pd.NA is neither a number nor a truth
+    return array
 
 
 def check_features(X: Any) -> Matrix:
     """A finite matrix, dense or CSR. float32 stays float32, and the rest becomes float64."""
     if not is_sparse(X):
-        X = _as_array(X)
+        X = as_array(X)
     if X.dtype.kind == "c":
         raise ValueError("Complex data not supported: X must hold real numbers.")
     if X.dtype.kind in "SU":
@@ -79,7 +82,7 @@ def check_labels(y: Any, n_rows: int) -> Array:
     if y is None:
         raise ValueError("A classifier requires y to be passed, but the target y is None.")
     mixed = isinstance(y, list | tuple) and _mixes_strings(y)
-    y = np.array(y, dtype=object) if mixed else _as_array(y)  # NumPy would spell NaN as "nan"
+    y = as_array(np.array(y, dtype=object) if mixed else y)  # NumPy would spell NaN as "nan"
     if y.ndim == 2 and y.shape[1] == 1:
         theirs = sys.modules.get("sklearn.exceptions")
         warnings.warn(
@@ -97,6 +100,26 @@ def check_labels(y: Any, n_rows: int) -> Array:
     if y.dtype.kind == "O" and _mixes_strings(y):
         raise ValueError("y mixes strings with other values: give labels of one type.")
     return y
+
+
+def check_sample_weight(sample_weight: Any, n_rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = as_array(sample_weight)
+    if weights.shape != (n_rows,) or weights.dtype.kind not in "biufO":
+        raise ValueError(
+            f"sample_weight must hold one number for each of {n_rows} rows, but is "
+            f"{weights.shape} of {weights.dtype}."
+        )
+    weights = weights.astype(np.float64)
+    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
+        raise ValueError(
+            f"sample_weight must be finite and 0 or more, but is {weights[bad][0]} in row "
+            f"{bad.argmax()}."
+        )
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row: give some row a weight.")
+    return weights
 
 
 def _two_classes(y: Array) -> Array:
@@ -126,7 +149,7 @@ def is_positive(y: Array, classes: Array) -> Array:
 
 def check_parameters(parameters: Mapping[str, Any], hidden: tuple[int, ...]) -> Parameters:
     """Finite copies in one dtype, if they have the names and shapes of such a model."""
-    given = {name: _as_array(value) for name, value in parameters.items()}
+    given = {name: as_array(value) for name, value in parameters.items()}
     found = {name: value.shape for name, value in given.items()}
     first, _ = layer_names(len(hidden) + 1)[0]
     wanted = shapes((found.get(first) or (1,))[-1], hidden)

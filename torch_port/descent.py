@@ -49,20 +49,20 @@ class Descent(TorchLearner):
                 if len(logits[-1]) < LOOKAHEAD:
                     break
         self.schedule.step()
-        z, y = torch.cat(logits), self.batches.labels(order)
-        wrong = mistakes(z, y)
+        z, (y, weights) = torch.cat(logits), self.batches.targets(order)
+        wrong = mistakes(z, y, weights)
         self.perfect = wrong == 0
         if self.plan.solver == "rule":
-            return Tally(float(perceptron(z.double(), y.double())), wrong)
+            return Tally(float(perceptron(z.double(), y.double(), weights)), wrong)
         return Tally(float(torch.stack(losses).double().sum()) / len(order), wrong)
 
     def update(self, rows: Array, watch: bool) -> tuple[Tensor, Tensor, Step]:
         """One step. Returns its loss, its logits and, if `watch`, what it saw."""
-        X, y = self.batches.take(rows)
-        loss, z = self.differentiate(X, y)
+        batch = self.batches.take(rows)
+        loss, z = self.differentiate(batch)
         step: Step = {}
         if watch and self.plan.solver == "rule" and z.grad is not None:
-            loss_alone = perceptron(z.detach(), y)  # the rule reports no L2 term
+            loss_alone = perceptron(z.detach(), batch.y, batch.sample_weight)  # without L2
             step = _rule_step(rows, z, z.grad, loss_alone)
         elif watch:
             step = {"rows": rows.copy(), "loss": loss} | self.gradients()
@@ -73,11 +73,11 @@ class Descent(TorchLearner):
 
     def right_answer(self, row: Array) -> Step | None:
         """The perceptron's step on a row that it gets right, without a pass over the weights."""
-        X, y = self.batches.take(row)
+        X, y, weights = self.batches.take(row)
         with torch.no_grad():
             z = network.forward(self.named, X, self.plan.activation)
         with torch.enable_grad():
-            loss = perceptron(z.requires_grad_(), y)
+            loss = perceptron(z.requires_grad_(), y, weights)
             (dz,) = torch.autograd.grad(loss, z)
         return None if dz.any() else _rule_step(row, z, dz, loss.detach())
 
@@ -89,13 +89,13 @@ class Descent(TorchLearner):
 
     def state(self) -> Step:
         """The weights and their average, which the perceptron gives only as an epoch ends."""
-        midway = self.plan.solver == "rule" and self.steps % len(self.batches.y)
+        midway = self.plan.solver == "rule" and self.steps % len(self.batches.data.y)
         return self._copies(self.named) | ({} if midway else self._copies(self._mean(), "mean "))
 
     @torch.no_grad()
     def _right_answers(self, rows: Array) -> Tensor:
         """The logits of the rows before the first mistake. Their gradient is zero."""
-        X, y = self.batches.take(rows)
+        X, y, _ = self.batches.take(rows)
         z = network.forward(self.named, X, self.plan.activation)
         wrong = ((z >= 0) != y).tolist()
         return z[: wrong.index(True)] if True in wrong else z

@@ -27,7 +27,8 @@ class LBFGS(TorchLearner):
 
     def epoch(self, number: int, order: Array, watch: bool) -> Generator[Step, None, Tally]:
         loss = self._loss()
-        tally = Tally(float(loss), mistakes(self.z, self.batches.y))
+        _, y, weights = self.batches.whole
+        tally = Tally(float(loss), mistakes(self.z, y, weights))
         step = {"loss": loss} | self.gradients() if watch else {}
         self.optimizer.step(self._loss)
         fall = float(loss - self._loss())
@@ -41,6 +42,6 @@ class LBFGS(TorchLearner):
         """The optimiser's closure. A step begins where the last one ended: reuse that loss."""
         here = parameters_to_vector(self.named.values()).detach()
         if self.evaluated_at is None or not torch.equal(here, self.evaluated_at):
-            self.loss, self.z = self.differentiate(self.batches.X, self.batches.y)
+            self.loss, self.z = self.differentiate(self.batches.whole)
             self.evaluated_at = here
         return self.loss

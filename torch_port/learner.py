@@ -8,7 +8,7 @@ from torch import Tensor
 from reference.plan import Plan
 from reference.types import Data, Parameters, Step, Tally
 from torch_port import network
-from torch_port.rows import Batches, SparseRows, features, tensor
+from torch_port.rows import Batch, Batches, tensor
 
 
 class TorchLearner:
@@ -24,9 +24,10 @@ class TorchLearner:
 
     @torch.no_grad()
     def score(self, data: Data) -> Tally:
-        final, y = self._copies(self._final()), tensor(data.y, self.device)
-        z = network.forward(final, features(data.X, self.device), self.plan.activation)
-        return Tally(float(network.objective(z, y, final, loss=self.plan.loss)), mistakes(z, y))
+        final, (X, y, weights) = self._copies(self._final()), Batches(data, self.device).whole
+        z = network.forward(final, X, self.plan.activation)
+        loss = network.objective(z, y, final, weights, loss=self.plan.loss)
+        return Tally(float(loss), mistakes(z, y, weights))
 
     @torch.no_grad()
     def assign(self, parameters: Mapping[str, object]) -> None:
@@ -34,14 +35,15 @@ class TorchLearner:
             value.copy_(torch.as_tensor(parameters[name]))
 
     @torch.enable_grad()
-    def differentiate(self, X: Tensor | SparseRows, y: Tensor) -> tuple[Tensor, Tensor]:
+    def differentiate(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Fill each parameter's `.grad`, and return the loss and the logits."""
+        X, y, weights = batch
         for value in self.named.values():
             value.grad = None
         z = network.forward(self.named, X, self.plan.activation)
         if self.plan.solver == "rule":
             z.retain_grad()
-        loss = network.objective(z, y, self.named, loss=self.plan.loss, l2=self.plan.l2)
+        loss = network.objective(z, y, self.named, weights, loss=self.plan.loss, l2=self.plan.l2)
         loss.backward()
         return loss.detach(), z
 
@@ -53,9 +55,10 @@ class TorchLearner:
         return self.named
 
     def _copies(self, tensors: Mapping[str, Tensor], prefix: str = "") -> dict[str, Tensor]:
-        dtype = self.batches.y.dtype
+        dtype = self.batches.whole.y.dtype
         return {prefix + name: v.detach().to(dtype, copy=True) for name, v in tensors.items()}
 
 
-def mistakes(z: Tensor, y: Tensor) -> int:
-    return int(((z >= 0) != y).sum())
+def mistakes(z: Tensor, y: Tensor, sample_weight: Tensor | None) -> float:
+    wrong = (z >= 0) != y
+    return float((wrong if sample_weight is None else sample_weight[wrong].double()).sum())

@@ -30,7 +30,7 @@ class TorchModel(Classifier, nn.Module):
     def forward(self, X: Tensor | SparseRows) -> Tensor:
         """Each row's logit."""
         self._require_fitted()
-        return network.forward(self._named(), X, self.plan(1).activation)
+        return network.forward(self._named(), X, self.plan().activation)
 
     def _named(self) -> dict[str, Tensor]:
         return {name: getattr(self, name) for name in self._names}

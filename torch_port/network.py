@@ -37,10 +37,16 @@ def forward(parameters: Mapping[str, Tensor], X: Tensor | SparseRows, activation
 
 
 def objective(
-    z: Tensor, y: Tensor, parameters: Mapping[str, Tensor], *, loss: str, l2: float = 0.0
+    z: Tensor,
+    y: Tensor,
+    parameters: Mapping[str, Tensor],
+    sample_weight: Tensor | None = None,
+    *,
+    loss: str,
+    l2: float = 0.0,
 ) -> Tensor:
     """The mean loss over the rows plus l2 ‖W‖² / 2 for each layer."""
-    value = LOSSES[loss](z, y)
+    value = LOSSES[loss](z, y, sample_weight)
     for W, _ in layers(parameters) if l2 else []:
         value = value + l2 / 2 * W.square().sum()
     return value

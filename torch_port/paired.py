@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from reference.classifier import Classifier
 from reference.loop import Epoch
 from reference.types import Parameters, Step
-from reference.validation import check_training_data
 from torch_port.convert import from_reference
 from torch_port.descent import Descent
 from torch_port.learner import TorchLearner
@@ -36,17 +35,21 @@ class SideBySide:
         model: Classifier,
         X: Any,
         y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
         *,
         device: str | torch.device = "cpu",
         same_weights: bool | None = None,
-        validation: tuple[Any, ArrayLike] | None = None,
+        validation: tuple[Any, ...] | None = None,
         callback: Callable[[Epoch], object] | None = None,
     ) -> None:
-        self._data, _ = check_training_data(X, y)
-        self._plan = plan = model.plan(len(self._data.y))
+        task = model.task(X, y, sample_weight)
+        self._data = task.data
+        self._plan = plan = task.plan
         twin = from_reference(type(model)(**model.get_params()))
         start = twin.initialize(self._data.X.shape[1], self._data.X.dtype).parameters_
-        steps = model.steps(X, y, validation=validation, callback=callback, start=start)
+        steps = model.steps(
+            X, y, sample_weight, validation=validation, callback=callback, start=start
+        )
         where = check_device(device)
         self.ties = 0
         if plan.solver == "lbfgs":
@@ -61,7 +64,7 @@ class SideBySide:
         self, steps: Iterator[Step], ours: TorchLearner
     ) -> Iterator[tuple[Step, Step]]:
         for theirs in steps:
-            loss, _ = ours.differentiate(ours.batches.X, ours.batches.y)
+            loss, _ = ours.differentiate(ours.batches.whole)
             step = {"loss": loss} | ours.gradients()
             yield {name: theirs[name] for name in step}, step
             ours.assign(theirs)

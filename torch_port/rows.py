@@ -41,24 +41,37 @@ def features(X: Matrix, device: torch.device) -> Tensor | SparseRows:
     return SparseRows(*(tensor(part, device) for part in (X.data, X.indices, X.indptr)))
 
 
+class Batch(NamedTuple):
+    """`Data` on a device."""
+
+    X: Tensor | SparseRows
+    y: Tensor
+    sample_weight: Tensor | None
+
+
 class Batches:
-    """The training rows on a device."""
+    """Rows on a device, to be taken all at once or a few at a time."""
 
     def __init__(self, data: Data, device: torch.device) -> None:
         self.data, self.device = data, device
-        self.X, self.y = features(data.X, device), tensor(data.y, device)
+        self.whole = Batch(features(data.X, device), *self.targets(np.arange(len(data.y))))
 
-    def take(self, rows: Array) -> tuple[Tensor | SparseRows, Tensor]:
-        if len(rows) == len(self.y) and (np.diff(rows) == 1).all():
-            return self.X, self.y
-        if isinstance(self.X, Tensor):
-            return self.X.index_select(0, tensor(rows, self.device)), self.labels(rows)
+    def take(self, rows: Array) -> Batch:
+        if len(rows) == len(self.data.y) and (np.diff(rows) == 1).all():
+            return self.whole
+        return Batch(self._features(rows), *self.targets(rows))
+
+    def targets(self, rows: Array) -> tuple[Tensor, Tensor | None]:
+        """These rows' labels and weights."""
+        y, weights = self.data.y[rows], self.data.weights_of(rows)
+        return tensor(y, self.device), None if weights is None else tensor(weights, self.device)
+
+    def _features(self, rows: Array) -> Tensor | SparseRows:
+        if isinstance(self.whole.X, Tensor):
+            return self.whole.X.index_select(0, tensor(rows, self.device))
         X = self.data.X  # SciPy's own indexing costs more than a small step
         sizes = X.indptr[rows + 1] - X.indptr[rows]
         starts = np.concatenate([[0], sizes.cumsum()]).astype(X.indices.dtype)
         entries = np.arange(starts[-1]) + (X.indptr[rows] - starts[:-1]).repeat(sizes)
         parts = X.data[entries], X.indices[entries], starts
-        return SparseRows(*(tensor(part, self.device) for part in parts)), self.labels(rows)
-
-    def labels(self, rows: Array) -> Tensor:
-        return tensor(self.data.y[rows], self.device)
+        return SparseRows(*(tensor(part, self.device) for part in parts))

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_matrix
 
 from reference.text.tokens import row_blocks
+from reference.validation import as_array, check_labels
 
 WEIGHTINGS = ("count", "binary", "tfidf", "naive-bayes", "idf-bayes")
 _BLOCK = 200_000  # entries
@@ -38,7 +39,7 @@ def _log_count_ratios(
     From Wang and Manning, "Baselines and Bigrams" (2012). They add 1 to each count, which swamps
     a small class and makes every rare word speak for it; here the classes share the 2 by size.
     """
-    labels = np.asarray([] if y is None else y)
+    labels = np.empty(0) if y is None else check_labels(y, len(as_array(y)))
     classes = np.unique(labels)
     if labels.shape != counts.shape[:1] or len(classes) != 2:
         raise ValueError(

@@ -13,12 +13,15 @@ from reference.parameters import shapes
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 dtypes = st.sampled_from([np.float64, np.float32])
 seeds = st.integers(0, 2**16)
+WEIGHTS = st.sampled_from([0, 0.25, 1, 3])
+class_weights = st.sampled_from([None, "balanced", {1: 3}, {0: 2, 1: 0.5}])
 
 
 class Problem(NamedTuple):
     parameters: dict
     X: object
     y: np.ndarray
+    sample_weight: np.ndarray | None
     l2: float
 
 
@@ -45,18 +48,30 @@ def problems(draw, depth):
     [*parameters.values()][-1][0] += draw(st.sampled_from([0, 0, 0, 30, -30, 1024, -1024]))
     X = stored(draw(whole_numbers(rows, features), label="X"), dtype, draw(st.booleans()))
     y = draw(arrays(dtype, rows, elements=st.sampled_from([0, 1]), fill=st.nothing()), label="y")
-    return Problem(parameters, X, y, draw(st.sampled_from([0.0, 0.25])))
+    weights = st.none() | arrays(dtype, rows, elements=WEIGHTS, fill=st.nothing())
+    return Problem(
+        parameters, X, y, draw(weights, label="sample_weight"), draw(st.sampled_from([0.0, 0.25]))
+    )
 
 
 @st.composite
 def tables(draw, whole=False):
-    """Rows of both classes, in any dtype and storage."""
+    """Rows of both classes, in any dtype and storage, and their weights or None.
+
+    With `whole`, the numbers and the weights, whose mean is 1, are such that no sum rounds.
+    """
     rng = np.random.default_rng(draw(seeds))
     rows, features = draw(st.integers(2, 12)), draw(st.integers(1, 4))
     X = rng.integers(-3, 4, (rows, features)) if whole else rng.normal(size=(rows, features))
     X = X * (rng.random(X.shape) < 0.8)
     y = rng.permutation(np.r_[0, 1, rng.integers(0, 2, rows - 2)])
-    return stored(X, draw(dtypes), draw(st.booleans())), y
+    if whole:
+        moved = rng.choice([0, 0.5, 0.75], rows // 2)
+        weights = rng.permutation(np.r_[1 - moved, 1 + moved, np.ones(rows % 2)])
+    else:
+        weights = rng.exponential(5, rows) * (rng.random(rows) < 0.8)
+        weights[[y.argmin(), y.argmax()]] += 1
+    return stored(X, draw(dtypes), draw(st.booleans())), y, draw(st.sampled_from([None, weights]))
 
 
 def training_options(rates):

@@ -50,7 +50,7 @@ def test_the_mlp_solves_xor(seed, activation):
 @pytest.mark.parametrize("loss", ["cross_entropy", "squared_error"])
 @given(table=tables(), l2=st.sampled_from([0, 0.5]))
 def test_full_batch_descent_at_a_safe_rate_never_raises_the_loss(loss, table, l2):
-    X, y = table
+    X, y, _ = table
     # Neither loss curves by more than 1/4 in z, and the mean squared row bounds the rest.
     curvature = ((X * X).sum() / len(y) + 1) / 4 + l2
     model = LogisticRegression(

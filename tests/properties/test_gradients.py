@@ -21,12 +21,15 @@ MODELS = [
 
 
 def assert_equals_autograd(problem, activation, loss, device="cpu"):
-    parameters, X, y, l2 = problem
-    ours = network.loss_and_gradients(parameters, X, y, loss=loss, activation=activation, l2=l2)
+    parameters, X, y, weights, l2 = problem
+    ours = network.loss_and_gradients(
+        parameters, X, y, weights, loss=loss, activation=activation, l2=l2
+    )
 
     leaves = {k: torch.tensor(v, device=device, requires_grad=True) for k, v in parameters.items()}
     z = torch_port.network.forward(leaves, features(X, device), activation)
-    value = torch_port.network.objective(z, torch.tensor(y).to(device), leaves, loss=loss, l2=l2)
+    labels, s = (v if v is None else torch.tensor(v, device=device) for v in (y, weights))
+    value = torch_port.network.objective(z, labels, leaves, s, loss=loss, l2=l2)
     value.backward()
 
     # Terms of size 1 to 100 are summed, a few dozen at most.
@@ -55,6 +58,7 @@ FAULTS = {
         "np.dot(dz, parameters[W])",
         "np.dot(dz, parameters[W].T if len({*parameters[W].shape}) == 1 else parameters[W])",
     ),
+    "unweighted slope": (network, "sample_weight * dz", "dz"),
     "dropped L2 term": (network, "gradients[name] += l2 * W", "pass"),
     "slope at the kink": (activations, "da * (a > 0)", "da * (a >= 0)"),
     "gradient in float64": (network, "dz.sum(axis=0)", "dz.sum(axis=0, dtype=float)"),

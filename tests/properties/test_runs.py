@@ -10,7 +10,13 @@ import reference
 import torch_port
 from gradcheck.training import compare_training
 from reference.descent import Descent
-from tests.properties.strategies import DEVICES, tables, training_options, whole_numbers
+from tests.properties.strategies import (
+    DEVICES,
+    class_weights,
+    tables,
+    training_options,
+    whole_numbers,
+)
 
 on_every_device = pytest.mark.parametrize("device", DEVICES)
 
@@ -56,9 +62,14 @@ def test_perceptron_runs_on_whole_numbers_are_identical(table, options, device):
 
 
 @on_every_device
-@given(table=tables(), options=training_options([0.1, 0.7]), l2=st.sampled_from([0, 0.01, 1, 2]))
-def test_perceptron_updates_from_the_same_weights_agree(table, options, l2, device):
-    model = reference.Perceptron(**options, l2=l2, init="uniform")
+@given(
+    table=tables(),
+    options=training_options([0.1, 0.7]),
+    l2=st.sampled_from([0, 0.01, 1, 2]),
+    class_weight=class_weights,
+)
+def test_perceptron_updates_from_the_same_weights_agree(table, options, l2, class_weight, device):
+    model = reference.Perceptron(**options, l2=l2, class_weight=class_weight, init="uniform")
     both = torch_port.SideBySide(model, *table, device=device)
     report = compare_training(both.numpy, both.torch)
     assert report.figures["steps"] + both.ties == model.n_iter_ * len(table[1])
@@ -76,30 +87,53 @@ def test_perceptron_updates_from_the_same_weights_agree(table, options, l2, devi
     loss=st.sampled_from(["cross_entropy", "squared_error"]),
     l2=st.sampled_from([0, 0.1]),
     batch_size=st.sampled_from([1, 5, None]),
+    class_weight=class_weights,
 )
-def test_descent_runs_agree(solver, activation, table, options, loss, l2, batch_size, device):
+def test_descent_runs_agree(
+    solver, activation, table, options, loss, l2, batch_size, class_weight, device
+):
     options |= {"solver": solver, "loss": loss, "l2": l2, "batch_size": batch_size}
+    options |= {"class_weight": class_weight}
     if activation:
         ours = reference.MLP(hidden=(3, 2), activation=activation, **options)
     else:
         ours = reference.LogisticRegression(init="normal", **options)
     theirs = torch_port.from_reference(ours, device)
-    X, y = table
+    X, y, _ = table
     held_out = {"validation": (X[:3], y[:3])}
 
-    assert compare_training(ours.steps(X, y, **held_out), theirs.steps(X, y, **held_out))
+    assert compare_training(ours.steps(*table, **held_out), theirs.steps(*table, **held_out))
     if X.dtype == np.float64:  # in float32, Adam magnifies the rounding of a zero gradient
         assert_same_outcome(ours, theirs, 1e-6)
 
 
 @on_every_device
-@given(table=tables(), deep=st.booleans())
+@given(table=tables(), deep=st.booleans(), class_weight=class_weights)
 @pytest.mark.filterwarnings("ignore::reference.ConvergenceWarning")
-def test_gradients_agree_at_every_iterate_of_lbfgs(table, deep, device):
-    options = {"solver": "lbfgs", "epochs": 10, "l2": 0.1}
+def test_gradients_agree_at_every_iterate_of_lbfgs(table, deep, class_weight, device):
+    options = {"solver": "lbfgs", "epochs": 10, "l2": 0.1, "class_weight": class_weight}
     model = reference.MLP(hidden=3, activation="tanh") if deep else reference.LogisticRegression()
     both = torch_port.SideBySide(model.set_params(**options), *table, device=device)
     assert compare_training(both.numpy, both.torch).figures["steps"] == model.n_iter_
+
+
+@pytest.mark.parametrize("backend", [reference, torch_port])
+@given(table=tables(), deep=st.booleans(), class_weight=class_weights, data=st.data())
+def test_a_whole_weight_is_that_many_copies_of_the_row(backend, table, deep, class_weight, data):
+    X, y = table[0].astype(np.float64), table[1]
+    copies = np.array([data.draw(st.integers(0, 3)) for _ in y])
+    copies[[y.argmin(), y.argmax()]] += 1
+    rows = np.arange(len(y)).repeat(copies)
+    model = backend.MLP(hidden=3, activation="tanh") if deep else backend.LogisticRegression()
+    model.set_params(solver="sgd", batch_size=None, epochs=4, l2=None, class_weight=class_weight)
+
+    repeated = model.fit(X[rows], y[rows]).parameters_, [line.accuracy for line in model.history_]
+    model.fit(X, y, copies)
+
+    for name, value in repeated[0].items():  # float64, summed in another order
+        np.testing.assert_allclose(model.parameters_[name], value, atol=1e-12)
+    if deep:  # from zero weights, the second epoch may find a z that is zero but for rounding
+        assert [line.accuracy for line in model.history_] == pytest.approx(repeated[1])
 
 
 @pytest.mark.parametrize("same_weights", [False, True])

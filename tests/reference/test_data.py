@@ -1,10 +1,12 @@
 """Built-in data, numeric transformers, and the edges of the metrics."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.datasets import load_iris
 
-from reference import Interactions, Standardizer, datasets, metrics
+from reference import Interactions, LogisticRegression, Standardizer, datasets, metrics
+from reference.text import BagOfWords
 
 
 def test_iris_holds_scikit_learns_numbers():
@@ -36,16 +38,34 @@ def test_interactions_are_the_products_of_pairs():
     assert products.get_feature_names_out(["a", "b", "c"])[3:].tolist() == ["a*b", "a*c", "b*c"]
 
 
+FRAME = pd.DataFrame({"a": [0.5, 1.5, 2.5], "b": [3, 1, 2]})
+
+
 def test_a_data_frames_columns_must_keep_their_order():
-    class Frame:
-        def __init__(self, *columns):
-            self.columns = columns
+    swapped = FRAME[["b", "a"]]
+    with pytest.raises(ValueError, match=r"training had \['a', 'b'\]"):
+        Standardizer().fit(FRAME).transform(swapped)
+    with pytest.raises(ValueError, match=r"In the validation data: X has the columns \['b', 'a'\]"):
+        LogisticRegression().fit(FRAME, [0, 1, 1], validation=(swapped, [0, 1, 1]))
 
-        def __array__(self, dtype=None, copy=None):
-            return np.eye(2)
 
-    with pytest.raises(ValueError, match=r"`fit` saw \['a', 'b'\]"):
-        Standardizer().fit(Frame("a", "b")).transform(Frame("b", "a"))
+@pytest.mark.parametrize("dtype", ["Int64", "Float64", "boolean", "object"])
+def test_a_missing_value_of_pandas_is_named_by_its_row(dtype):
+    gap, y, fit = pd.Series([1, pd.NA, 0], dtype=dtype), [0, 1, 1], LogisticRegression().fit
+    for misuse in (
+        lambda: fit(FRAME.assign(b=gap), y),
+        lambda: fit(FRAME, y).predict(FRAME.assign(b=gap)),
+        lambda: fit(FRAME, gap),
+        lambda: fit(FRAME, gap.tolist()),
+        lambda: fit(FRAME, pd.Series(["no", pd.NA, "yes"], dtype="string")),
+        lambda: fit(FRAME, y, gap),
+        lambda: metrics.f1(y, gap),
+        lambda: BagOfWords(weighting="idf-bayes").fit(["a", "b", "c"], gap),
+    ):
+        with pytest.raises(ValueError, match="in row 1"):
+            misuse()
+    with pytest.raises(ValueError, match="without NaN"):
+        metrics.roc_auc(y, gap)
 
 
 def test_the_positive_class_can_be_named():

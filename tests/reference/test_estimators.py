@@ -37,7 +37,11 @@ X, y = datasets.separable(60)
     ids=repr,
 )
 def test_scikit_learns_own_checks_pass(estimator):
-    assert any(result["status"] == "passed" for result in check_estimator(estimator))
+    why = "a step twice as long is not two steps, in scikit-learn's own perceptron either"
+    forms = ["dense", "sparse"] if isinstance(estimator, Perceptron) else []
+    excused = {f"check_sample_weight_equivalence_on_{form}_data": why for form in forms}
+    results = check_estimator(estimator, expected_failed_checks=excused)
+    assert any(result["status"] == "passed" for result in results)
 
 
 def test_a_search_over_a_pipeline_finds_the_setting_that_works():
