@@ -1,12 +1,16 @@
 """Word vectors, and their text format: a word and its numbers on each line."""
 
 import gzip
+import io
 import re
+import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
 from os import PathLike
+from pathlib import Path
+from typing import IO
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,6 +21,7 @@ MAX_NUMBERS = 1_000_000_000
 MAX_LINE_LENGTH = 1_000_000
 _BLOCK = 2_000  # lines
 _COUNTS = re.compile(r"(\d{1,12})[ \t]+(\d{1,6})")
+_NO_DATA = re.compile(r"/$|(?:^|/)\.[^/]*$")  # folders, and hidden files such as macOS adds
 _NUMBER = re.compile(r"[-+]?\.?\d[\d.eE+-]*")
 
 
@@ -42,14 +47,19 @@ class WordVectors:
 
 
 def read_vectors(path: str | PathLike[str]) -> WordVectors:
-    """Read GloVe's or word2vec's text format, plain or gzipped, in UTF-8.
+    """Read GloVe's or word2vec's text format, in UTF-8: plain, gzipped or zipped.
 
+    One of several files in an archive goes by a path such as "glove.6B.zip/glove.6B.100d.txt".
     Words are folded as tokens are. Of "Good" and "good", the lower-case one is kept.
     """
     try:
         words, matrix = _parse(_lines(path))
-    except (UnicodeDecodeError, gzip.BadGzipFile, zlib.error, EOFError) as error:
-        raise ValueError(f"{path} is not a UTF-8 text file of word vectors: {error}.") from None
+    except UnicodeDecodeError:
+        raise ValueError(
+            f"{path} is not a UTF-8 text file of word vectors, nor a .gz or .zip file of one."
+        ) from None
+    except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise ValueError(f"{path} cannot be unpacked: {error}.") from None
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
     rows: dict[str, int] = {}
@@ -59,9 +69,33 @@ def read_vectors(path: str | PathLike[str]) -> WordVectors:
     return WordVectors(list(rows), matrix if len(rows) == len(words) else matrix[[*rows.values()]])
 
 
+def locate(path: str | PathLike[str]) -> tuple[Path, str]:
+    """The file on the disk, and what the path names inside it if that is a zip archive."""
+    whole = Path(path)
+    for parent in whole.parents:
+        if parent.suffix.lower() == ".zip" and parent.is_file():
+            return parent, whole.relative_to(parent).as_posix()
+    return whole, ""
+
+
+def _open(path: Path, member: str) -> IO[str]:
+    if path.suffix.lower() == ".gz":
+        return gzip.open(path, "rt", encoding="utf-8-sig")
+    if path.suffix.lower() != ".zip":
+        return path.open(encoding="utf-8-sig")
+    with zipfile.ZipFile(path) as archive:  # an open member outlives it
+        names = [name for name in archive.namelist() if not _NO_DATA.search(name)]
+        if member in names or (not member and len(names) == 1):
+            return io.TextIOWrapper(archive.open(member or names[0]), "utf-8-sig")
+    if not names:
+        raise ValueError("the archive is empty.")
+    raise ValueError(
+        f"the archive holds {', '.join(names[:8])}. Name one, as in {path / names[0]}."
+    )
+
+
 def _lines(path: str | PathLike[str]) -> Iterator[tuple[int, str]]:
-    opener = gzip.open if str(path).lower().endswith(".gz") else open
-    with opener(path, "rt", encoding="utf-8-sig") as file:
+    with _open(*locate(path)) as file:
         for number, line in enumerate(iter(partial(file.readline, MAX_LINE_LENGTH), ""), 1):
             if len(line) == MAX_LINE_LENGTH:
                 raise ValueError(f"line {number} is longer than {MAX_LINE_LENGTH:,} characters.")
@@ -78,14 +112,19 @@ def _parse(lines: Iterator[tuple[int, str]]) -> tuple[list[str], NDArray[np.floa
         lines = chain([first], lines)
     if size < 1:
         raise ValueError("the first line must be a word and its numbers, with spaces between.")
+    if promised * size > MAX_NUMBERS:
+        raise ValueError(
+            f"its first line promises more than {MAX_NUMBERS:,} numbers: "
+            "delete that line, and keep the first words."
+        )
     words: list[str] = []
     blocks = []
     while block := [_entry(*line, size) for line in islice(lines, _BLOCK)]:
         words += [word for _, word, _ in block]
-        if max(len(words), promised) * size > MAX_NUMBERS:
+        if len(words) * size > MAX_NUMBERS:
             raise ValueError(f"it holds more than {MAX_NUMBERS:,} numbers; keep its first lines.")
         blocks.append(_numbers(block))
-    if not words or promised not in (0, len(words)):
+    if not words or 0 < promised < len(words):  # fewer is what `head` leaves
         raise ValueError(f"its first line promises {promised:,} words, but {len(words):,} follow.")
     return words, np.concatenate(blocks)
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import reference
 import torch_port
-from gradcheck.training import compare_training
+from gradcheck import compare_training
 from reference.descent import Descent
 from tests.properties.strategies import (
     DEVICES,

@@ -11,7 +11,7 @@ import torch
 
 import reference
 import torch_port
-from gradcheck.training import compare_training
+from gradcheck import compare_training
 from reference.online import Online
 from tests.properties.strategies import DEVICES
 
