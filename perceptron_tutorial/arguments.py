@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 _DATA = (
-    "a TSV, CSV, JSON Lines or Parquet file, an aclImdb folder or archive, or one of the names "
-    "sample, imdb (downloads 84 MB), iris, xor and separable"
+    "a TSV, CSV, Excel, JSON Lines or Parquet file, an aclImdb folder or archive, or one of the "
+    "names sample, imdb (downloads 84 MB), iris, xor and separable"
 )
+_CUT = "the probability, or a perceptron's score, from which a row is called positive"
 _SWITCH: dict[str, Any] = {"action": BooleanOptionalAction}
 
 
@@ -49,6 +50,11 @@ def _train(parser: ArgumentParser) -> None:
     _reports(parser, "learning curves, the confusion matrix and, for two columns, the boundary")
     _layout(parser)
 
+    about = "By default, a threshold is cross-validated where the classes differ by over a tenth."
+    add = parser.add_argument_group("unequal classes", about).add_argument
+    add("--class-weight", metavar="WEIGHTS", type=_class_weight, help="balanced, none, or as 1:10")
+    add("--threshold", metavar="CUT", type=_cut_or_auto, help=f"{_CUT}; or auto")
+
     add = parser.add_argument_group("features").add_argument
     add("--weighting", choices=["count", "binary", "tfidf", "naive-bayes", "idf-bayes"])
     add("--pairs", **_SWITCH, help="pairs of neighbouring words as well as words")
@@ -80,7 +86,7 @@ def _train(parser: ArgumentParser) -> None:
 
 def _evaluate(parser: ArgumentParser) -> None:
     """Score a model on labelled data."""
-    parser.add_argument("model", metavar="MODEL", type=Path)
+    _model(parser)
     parser.add_argument("data", metavar="DATA", help=_DATA)
     _reports(parser, "the confusion matrix and, for two columns, the boundary")
     _layout(parser)
@@ -89,18 +95,19 @@ def _evaluate(parser: ArgumentParser) -> None:
 def _predict(parser: ArgumentParser) -> None:
     """Print a label and a score for each text, or for each row of a file."""
     parser.usage = "%(prog)s MODEL [TEXT ... | --file DATA] [options]"
+    _model(parser)
     add = parser.add_argument
-    add("model", metavar="MODEL", type=Path)
     # With nargs="*", texts could not follow an option, as in `predict MODEL --json TEXT`.
     add("texts", metavar="TEXT", nargs="+", help="a text, or numbers: 5.1,3.5").required = False
     add("--file", metavar="DATA", help="a table, with labels or without, or one text on each line")
+    add("--csv", metavar="FILE", type=Path, help="write the file's columns and the predictions")
     _layout(parser)
 
 
 def _explain(parser: ArgumentParser) -> None:
     """Show each word's share of a prediction."""
+    _model(parser)
     add = parser.add_argument
-    add("model", metavar="MODEL", type=Path)
     add("text", metavar="TEXT")
     add("--top", metavar="N", type=_count, default=20, help="list the N largest, and sum the rest")
     add("--trace", metavar="LABEL", help="also show one step of learning that TEXT has this label")
@@ -108,8 +115,8 @@ def _explain(parser: ArgumentParser) -> None:
 
 def _boundary(parser: ArgumentParser) -> None:
     """Draw or export the decision boundary over two columns or two words."""
+    _model(parser)
     add = parser.add_argument
-    add("model", metavar="MODEL", type=Path)
     add("data", metavar="DATA", help=_DATA)
     add("--axes", nargs=2, metavar=("X", "Y"), help="default: the model's first two columns")
     add("--plot", metavar="FILE", type=_picture, help="a .png, .svg or .pdf file")
@@ -124,6 +131,13 @@ def _reproduce(parser: ArgumentParser) -> None:
     add("--test", metavar="DATA", help="needed unless DATA has a test part")
     add("--vectors", metavar="FILE", type=Path, help="without it, the GloVe rows are skipped")
     _layout(parser)
+
+
+def _model(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", type=Path)
+    parser.add_argument(
+        "--threshold", metavar="CUT", type=_cut, help=f"{_CUT} (default: the model's)"
+    )
 
 
 def _reports(parser: ArgumentParser, drawn: str) -> None:
@@ -141,6 +155,7 @@ def _layout(parser: ArgumentParser) -> None:
     add("--header", **_SWITCH, help="whether a row names the columns")
     add("--delimiter", metavar="CHARACTER", type=_delimiter, help="such as ';' or tab")
     add("--decimal", metavar="MARK", choices=[".", ","], help="the decimal point or comma")
+    add("--sheet", metavar="NAME", help="of a workbook that has several")
     add("--encoding", default="utf-8", help="such as cp1252 or gbk (default: utf-8)")
 
 
@@ -160,6 +175,17 @@ _whole = _checked(int, lambda n: n >= 0, "a whole number")
 _count = _checked(int, lambda n: 1 <= n < 2**63, "a whole number from 1")
 _positive = _checked(float, lambda x: 0 < x < math.inf, "a number above 0")
 _share = _checked(float, lambda x: 0 < x < 1, "a share between 0 and 1")
+_cut = _checked(float, math.isfinite, "a number")
+_cut_or_auto = _checked(
+    lambda text: text if text == "auto" else float(text),
+    lambda cut: cut == "auto" or math.isfinite(cut),
+    "a number, or auto",
+)
+_class_weight = _checked(
+    lambda text: text if text in ("balanced", "none") else tuple(map(float, text.split(":"))),
+    lambda w: isinstance(w, str) or (len(w) == 2 and all(1e-9 <= each <= 1e9 for each in w)),
+    "balanced, none, or the weights of a negative and a positive row, as 1:10",
+)
 _picture = _checked(
     Path, lambda path: path.suffix.lower() in (".png", ".svg", ".pdf"), "a .png, .svg or .pdf file"
 )

@@ -18,7 +18,10 @@ _GRID = 120
 
 
 class Plane(NamedTuple):
-    """Scores on a grid. Other columns stand at their means, and other words are absent."""
+    """Margins, or scores less the threshold, on a grid.
+
+    Other columns stand at their means, and other words are absent.
+    """
 
     names: list[str]
     points: Array
@@ -26,12 +29,12 @@ class Plane(NamedTuple):
     y: Array
     xs: Array
     ys: Array
-    scores: Array
+    margins: Array
     """(len(ys), len(xs))"""
 
     def curves(self) -> list[Array]:
-        """Where the score is zero, as arrays of (points, 2)."""
-        contours = contour_generator(self.xs, self.ys, self.scores, line_type="Separate")
+        """Where the margin is zero, as arrays of (points, 2)."""
+        contours = contour_generator(self.xs, self.ys, self.margins, line_type="Separate")
         return [np.asarray(line) for line in contours.lines(0)]
 
 
@@ -57,7 +60,8 @@ def plane(model: Model, rows: Rows, axes: Sequence[str] | None = None) -> Plane:
         grid[:, columns] = values
         return grid
 
-    return Plane(names, points, rows.y, xs, ys, np.array([model.scores(line(y)) for y in ys]))
+    margins = np.array([model.scores(line(y)) for y in ys]) - model.threshold
+    return Plane(names, points, rows.y, xs, ys, margins)
 
 
 def _axes(model: Model, axes: Sequence[str] | None) -> tuple[list[int], list[str]]:

@@ -1,6 +1,7 @@
 """The classic ways in which a classifier fails without an error, each named with its remedy."""
 
 import math
+from itertools import compress
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from reference.text import MeanVector
 from reference.types import Array, Matrix
 
 _COIN_TOSS_LOSS = {"cross_entropy": math.log(2), "squared_error": 1 / 8}
+_FAR = 20  # standard deviations
 
 
 def training_warnings(model: Model, history: list[Epoch], stopped: str) -> list[str]:
@@ -34,19 +36,19 @@ def training_warnings(model: Model, history: list[Epoch], stopped: str) -> list[
 
 
 def prediction_warnings(model: Model, rows: Rows, features: Matrix, scores: Array) -> list[str]:
-    warnings = []
+    warnings = unit_warnings(model, features)
     blank = count_blank(features)
     if blank > (0.1 if model.text else 0.9) * len(rows):
         cause = "they hold no word that the model knows" if model.text else "check --columns"
         warnings.append(
             f"{rows.source}: {blank:,} of {len(rows):,} rows have all-zero features: {cause}."
         )
-    positive = scores >= 0
+    positive = scores >= model.threshold
     if positive.min() == positive.max() and rows.y.min() < rows.y.max():
         warnings.append(
             f"{rows.source}: the model predicts one class, "
-            f"{model.schema.classes.names[int(positive[0])]}, for every row. The classes may be "
-            "very unequal in size, or the features may not tell them apart."
+            f"{model.schema.classes.names[int(positive[0])]}, for every row. The features may not "
+            "tell the classes apart, or the --threshold may not suit them."
         )
         return warnings
     for value, name in enumerate(model.schema.classes.names):
@@ -55,9 +57,20 @@ def prediction_warnings(model: Model, rows: Rows, features: Matrix, scores: Arra
             warnings.append(
                 f"{rows.source}: the model seldom predicts {name}: for {predicted:,} rows, where "
                 f"{actual:,} have that label. If that class is much the smaller, accuracy "
-                "flatters the model: train on classes nearer in size."
+                "flatters the model: train with --threshold auto, or on more of its rows."
             )
     return warnings
+
+
+def unit_warnings(model: Model, features: Matrix) -> list[str]:
+    if model.text or not model.standardizer:
+        return []
+    with np.errstate(over="ignore"):
+        far = np.median(np.abs(model.standardizer.transform(features)), axis=0) > _FAR
+    return [
+        f"{name} is far outside its range in training. Is it in the same unit? 8% is read as 0.08."
+        for name in compress(model.schema.input_names, far)
+    ]
 
 
 def count_blank(features: Matrix) -> int:

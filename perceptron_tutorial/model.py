@@ -1,5 +1,6 @@
 """A trained pipeline: all that is needed to go from a user's rows to scores."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,10 +23,18 @@ class Model:
     interactions: Interactions | None
     classifier: Any
     """One of `CLASSIFIERS`, whose classes are 0 and 1."""
+    threshold: float = 0.0
+    """The score from which a row is called positive."""
 
     @property
     def kind(self) -> str:
         return next(name for name, kind in CLASSIFIERS.items() if type(self.classifier) is kind)
+
+    @property
+    def stated_threshold(self) -> float:
+        """As --threshold states it."""
+        probability = self._probability(self.threshold)
+        return self.threshold if probability is None else probability
 
     def features(self, inputs: Array) -> Matrix:
         """In the data's own units."""
@@ -46,7 +55,7 @@ class Model:
         return np.array(names, dtype=object)[columns]
 
     def scores(self, features: Matrix) -> Array:
-        """Each row's logit. From 0 up it stands for the positive class."""
+        """Each row's logit."""
         with np.errstate(over="ignore", invalid="ignore"):
             scores = self.classifier.decision_function(self.prepared(features))
         if not np.isfinite(scores).all():
@@ -55,6 +64,17 @@ class Model:
 
     def prediction(self, score: float) -> dict[str, Any]:
         """`probability` is that of the positive class. A perceptron gives none."""
-        probability = None if self.kind == "perceptron" else float(sigmoid(np.array(score)))
-        label = self.schema.classes.names[bool(score >= 0)]
-        return {"label": label, "score": float(score), "probability": probability}
+        label = self.schema.classes.names[bool(score >= self.threshold)]
+        return {"label": label, "score": float(score), "probability": self._probability(score)}
+
+    def _probability(self, score: float) -> float | None:
+        return None if self.kind == "perceptron" else float(sigmoid(np.array(score)))
+
+
+def threshold_score(kind: str, stated: float) -> float:
+    """The score that --threshold stands for."""
+    if kind == "perceptron":
+        return stated
+    if not 0 < stated < 1:
+        raise ValueError(f"--threshold must be a probability between 0 and 1, but is {stated:g}.")
+    return math.log(stated / (1 - stated))

@@ -1,6 +1,7 @@
-"""The model file, as docs/formats.md describes it. Every later version must read version 1."""
+"""The model file, as docs/formats.md describes it. A version must read all earlier ones."""
 
 import json
+import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from reference import Interactions, Standardizer
 from reference.text import BagOfWords, MeanVector, WordVectors
 from reference.types import Array
 
-FORMAT, VERSION = "perceptron-model", 1
+FORMAT, VERSION = "perceptron-model", 2
 _SETTINGS = ("hidden", "activation", "learning_rate", "l2", "clip")  # to predict, and to trace
 _PARAMETER = "parameter."
 
@@ -41,6 +42,7 @@ def save_model(model: Model, path: Path) -> None:
         "standardize": model.standardizer is not None,
         "interactions": model.interactions is not None,
         "model": model.kind,
+        "threshold": model.threshold,
         "settings": {k: v for k, v in model.classifier.get_params().items() if k in _SETTINGS},
     }
     write_arrays(path, {"header": pack_lines([json.dumps(header, sort_keys=True)]), **arrays})
@@ -53,14 +55,26 @@ def load_model(path: Path) -> Model:
         if header["format"] != FORMAT:
             raise ValueError("it has another format")
         if header["version"] <= VERSION:
-            return _model(header, arrays)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            return _model(_migrated(header), arrays)
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+        OverflowError,
+    ) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise ValueError(f"{path} is damaged, or is not a model file ({cause}).") from None
     raise ValueError(
         f"{path} has format version {header['version']}, and this program reads up to {VERSION}: "
         "upgrade gradcheck."
     )
+
+
+def _migrated(header: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 had no threshold: it called a row positive from a score of 0."""
+    return header | {"threshold": 0.0} if header["version"] == 1 else header
 
 
 def _model(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
@@ -70,7 +84,9 @@ def _model(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
         raise ValueError("its columns do not fit its features")
     parameters = {k.removeprefix(_PARAMETER): v for k, v in arrays.items() if _PARAMETER in k}
     classifier = CLASSIFIERS[header["model"]](**header["settings"]).load(parameters)
-    model = Model(schema, text, None, None, classifier)
+    if not math.isfinite(header["threshold"]):
+        raise ValueError("its threshold is not a finite number")
+    model = Model(schema, text, None, None, classifier, header["threshold"])
     blank = model.features(np.array([""]) if text else np.zeros((1, len(schema.input_names))))
     if header["standardize"]:
         model.standardizer = Standardizer().load(arrays["mean"], arrays["spread"])

@@ -77,8 +77,10 @@ def _confusion(part: str, counts: Array, labels: list[str], axes: Axes) -> None:
 
 
 def _boundary(plane: Plane, labels: list[str], axes: Axes) -> None:
-    bound = np.abs(plane.scores).max() + 1
-    axes.contourf(plane.xs, plane.ys, plane.scores, [-bound, 0, bound], colors=_COLOURS, alpha=0.12)
+    bound = np.abs(plane.margins).max() + 1
+    axes.contourf(
+        plane.xs, plane.ys, plane.margins, [-bound, 0, bound], colors=_COLOURS, alpha=0.12
+    )
     for curve in plane.curves():
         axes.plot(*curve.T, color="black", linewidth=1.2)
     marks = []

@@ -1,15 +1,17 @@
 """From a recipe and the user's options to untrained features and a model's settings."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 
-from perceptron_tutorial.model import CLASSIFIERS
+from perceptron_tutorial.model import CLASSIFIERS, threshold_score
+from perceptron_tutorial.threshold import FOLDS
 from perceptron_tutorial.vectors import cached_vectors
 from reference.text import BagOfWords, MeanVector
+from reference.types import Array
 
 Options = Mapping[str, Any]
 
@@ -22,6 +24,8 @@ class Recipe:
     """Every feature option that it takes, with the default."""
     training: Mapping[str, Options]
     """For each model, the settings that differ from that model's own defaults."""
+    weighted: Collection[str] = ()
+    """The models that rank rows better with balanced weights, where the classes are unequal."""
 
 
 _SPARSE_TRAINING: Mapping[str, Options] = {
@@ -39,12 +43,14 @@ RECIPES = {
         "logistic",
         {"weighting": "idf-bayes", "pairs": True, "min_count": 1, "max_features": 400_000},
         _SPARSE_TRAINING,
+        weighted=("perceptron", "mlp"),
     ),
     "bag-of-words": Recipe(
         "the bag-of-words recipe",
         "perceptron",
         {"weighting": "binary", "pairs": False, "min_count": 5, "max_features": 5000},
         _SPARSE_TRAINING,
+        weighted=("perceptron", "mlp"),
     ),
     "glove": Recipe(
         "the glove recipe",
@@ -59,6 +65,7 @@ RECIPES = {
 _FEATURE_OPTIONS = {name for recipe in RECIPES.values() for name in recipe.features}
 _TRAINING_OPTIONS = {name for kind in CLASSIFIERS.values() for name in kind().get_params()}
 _DESCENT_OPTIONS = {"learning_rate", "decay", "clip", "average", "batch_size"}
+_UNEQUAL = 1.1  # rows of the larger class for each of the smaller
 _MLP_VOCABULARY = 20_000  # each step of Adam touches every weight
 _C = {"idf-bayes": 30, "tfidf": 10, "naive-bayes": 0.1, "binary": 0.1, "count": 0.1}
 """Logistic regression's C, which has to suit the size of a bag's features."""
@@ -74,6 +81,25 @@ class Pipeline:
     training: Options
     """The model's settings, and two that depend on the number of rows: `C` stands for `l2`, and
     `visits`, the rows to see in all, for `epochs`. A large file overfits in fewer epochs."""
+    threshold: float | Literal["auto"] | None
+    """A score, or "auto" to cross-validate one. None leaves it to `for_classes`."""
+
+    def for_classes(self, y: Array) -> "Pipeline":
+        """With the class weights and the kind of threshold that these labels call for."""
+        counts = np.bincount(y)
+        unequal, too_few = counts.max() > _UNEQUAL * counts.min(), counts.min() < FOLDS
+        if self.threshold == "auto" and too_few:
+            raise ValueError(f"--threshold auto needs {FOLDS} training rows of each class.")
+        weights, threshold = self.training.get("class_weight"), self.threshold
+        # A user's own weights say what each mistake costs, which a threshold would undo.
+        if unequal and threshold in (None, "auto") and weights in (None, "balanced"):
+            threshold = None if too_few else "auto"
+            if too_few or self.model in RECIPES[self.recipe].weighted:
+                weights = "balanced"
+        if isinstance(weights, tuple):  # a mean of 1 leaves C as it is
+            weights = dict(enumerate(weights / np.average(weights, weights=counts)))
+        training = {**self.training, "class_weight": None if weights == "none" else weights}
+        return replace(self, training=training, threshold=threshold or 0.0)
 
     def text_features(self) -> BagOfWords | MeanVector | None:
         settings = dict(self.features)
@@ -125,7 +151,10 @@ def choose(options: Options, is_text: bool) -> Pipeline:
     if model == "logistic" and "pairs" in features:
         training["C"] = _C[features["weighting"]]
     training["C"] = None if "l2" in given else given.get("C", training.get("C"))
-    return Pipeline(name, model, features, training)
+    threshold = given.get("threshold")
+    if isinstance(threshold, float):
+        threshold = threshold_score(model, threshold)
+    return Pipeline(name, model, features, training, threshold)
 
 
 def _picked(given: Options, names: set[str], allowed: Options, owner: str) -> dict[str, Any]:

@@ -26,11 +26,12 @@ class Scored:
     rows: Rows
     classes: tuple[str, str]
     scores: Array
+    threshold: float
     warnings: list[str]
 
     @property
     def predicted(self) -> Array:
-        return (self.scores >= 0).astype(np.int8)
+        return (self.scores >= self.threshold).astype(np.int8)
 
     @property
     def confusion(self) -> Array:
@@ -52,7 +53,9 @@ class Scored:
     def mistakes(self, most: int) -> list[dict[str, Any]]:
         """The wrong rows that the model was surest of."""
         wrong = np.flatnonzero(self.predicted != self.rows.y)
-        worst = wrong[np.argsort(-np.abs(self.scores[wrong]), kind="stable")[:most]]
+        worst = wrong[
+            np.argsort(-np.abs(self.scores[wrong] - self.threshold), kind="stable")[:most]
+        ]
         picked = self.rows.take(worst)
         found = zip(
             picked.places.tolist(),
@@ -71,7 +74,7 @@ def score(model: Model, rows: Rows, features: Matrix | None = None) -> Scored:
     features = model.features(rows.inputs) if features is None else features
     scores = model.scores(features)
     warnings = prediction_warnings(model, rows, features, scores)
-    return Scored(rows, model.schema.classes.names, scores, warnings)
+    return Scored(rows, model.schema.classes.names, scores, model.threshold, warnings)
 
 
 def print_scores(parts: dict[str, Scored], mistakes: int) -> None:

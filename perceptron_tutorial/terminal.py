@@ -1,27 +1,17 @@
 """What the user sees. Results go to standard output; notes and progress to standard error."""
 
 import json
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from gradcheck.report import printable
-
-_FORMULA = re.compile(r"[=@]|[-+](?![\d.]+$)")
-
 
 def plain(text: object, most: int | None = None) -> str:
     """One line with no control characters, so that a user's text cannot drive the terminal."""
     line = " ".join(str(text).split())
-    return printable(line if most is None or len(line) <= most else line[: most - 1] + "…")
-
-
-def as_cell(text: str) -> str:
-    """A user's text for output that may be opened in a spreadsheet, where it must not run."""
-    line = plain(text)
-    return "'" + line if _FORMULA.match(line.lstrip('"')) else line
+    line = line if most is None or len(line) <= most else line[: most - 1] + "…"
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in line)
 
 
 def note(message: str) -> None:

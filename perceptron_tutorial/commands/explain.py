@@ -3,25 +3,26 @@ from typing import Any
 
 import numpy as np
 
+from perceptron_tutorial.commands.reading import read_model
 from perceptron_tutorial.data.cells import label_key
 from perceptron_tutorial.data.labels import LEFT_OUT
 from perceptron_tutorial.data.rows import typed_rows
 from perceptron_tutorial.data.table import quoted
 from perceptron_tutorial.model import Model
-from perceptron_tutorial.model_file import load_model
 from perceptron_tutorial.shares import shares
 from perceptron_tutorial.terminal import print_json, print_table
 from reference.types import Array
 
 
 def run(arguments: Namespace) -> None:
-    model = load_model(arguments.model)
+    model = read_model(arguments)
     inputs = typed_rows(model.schema, [arguments.text])
     result = model.prediction(model.scores(model.features(inputs))[0])
     baseline, names, values = shares(model, inputs)
     trace = None if arguments.trace is None else _trace(model, inputs, arguments.trace)
     if arguments.json:
         listed = [{"feature": n, "share": v} for n, v in zip(names, values.tolist(), strict=True)]
+        result["threshold"] = model.stated_threshold
         print_json(result | {"baseline": baseline, "shares": listed, "trace": trace})
         return
 
@@ -32,7 +33,10 @@ def run(arguments: Namespace) -> None:
     classes = model.schema.classes.names
     cells = [[name, f"{share:+.4f}", classes[int(share >= 0)]] for name, share in rows]
     cells.append(["(score)", f"{result['score']:+.4f}", result["label"]])
-    print_table(f"Predicted: {result['label']}", ["feature", "share", "towards"], cells, "lrl")
+    title = f"Predicted: {result['label']}"
+    if model.threshold:
+        title += f" ({classes[1]} from a score of {model.threshold:+.4f})"
+    print_table(title, ["feature", "share", "towards"], cells, "lrl")
     if trace:
         title = "One step: z = {z:+.4f}, predicted {predicted}, error {error:+g}".format(**trace)
         moved = [

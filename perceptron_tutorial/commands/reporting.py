@@ -31,7 +31,8 @@ def report(
     warnings = [*dict.fromkeys([*warnings, *(w for part in parts.values() for w in part.warnings)])]
     if arguments.json:
         listed = {"mistakes": last.mistakes(arguments.mistakes)} if arguments.mistakes else {}
-        print_json(last.measures() | details | listed | {"warnings": warnings})
+        overall = {"threshold": model.stated_threshold, "warnings": warnings}
+        print_json(last.measures() | details | listed | overall)
     else:
         print_scores(parts, arguments.mistakes)
     for warning in warnings:

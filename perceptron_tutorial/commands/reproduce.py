@@ -10,9 +10,9 @@ from perceptron_tutorial.training import train
 
 _THEIR_TRAINING = {
     "bag-of-words": "--learning-rate 0.1 --init uniform --epochs 100 --patience 10 --no-average "
-    "--stop-when-perfect",
+    "--stop-when-perfect --class-weight none",
     "glove": "--no-standardize --init normal --batch-size 32 --learning-rate 0.01 --decay 0.95 "
-    "--clip 1 --l2 0 --epochs 100 --patience 5 --validation 0.2",
+    "--clip 1 --l2 0 --epochs 100 --patience 5 --validation 0.2 --class-weight none",
 }
 _CLAIMS = [  # accuracy on IMDB's test part
     ("bag-of-words", "binary", 0.823),

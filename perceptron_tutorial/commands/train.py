@@ -9,19 +9,21 @@ from perceptron_tutorial.recipes import choose
 from perceptron_tutorial.scoring import score
 from perceptron_tutorial.terminal import note, print_json
 from perceptron_tutorial.training import BackendsDiffer, train
+from reference.text.vectors import locate
 
 
 def run(arguments: Namespace) -> int:
-    inputs = arguments.data, arguments.test, arguments.vectors
-    check_outputs([arguments.output, arguments.plot], inputs)
+    vectors = arguments.vectors and locate(arguments.vectors)[0]
+    check_outputs([arguments.output, arguments.plot], [arguments.data, arguments.test, vectors])
     rows, schema, test = read_training(arguments, arguments.classes)
     pipeline = choose(vars(arguments), is_text=schema.positions is None)
     try:
         trained = train(pipeline, rows, schema, vars(arguments))
     except BackendsDiffer as error:
-        print_json({"comparison": error.report.to_dict()}) if arguments.json else print(
-            error.report
-        )
+        if arguments.json:
+            print_json({"comparison": error.report.to_dict()})
+        else:
+            print(error.report)
         note("NumPy and PyTorch were not shown to match, so no model was saved.")
         return 1
     model, history, comparison = trained.model, trained.history, trained.comparison

@@ -12,6 +12,7 @@ TEXT_NAMES = {
     "content", "body", "comment", "commenttext", "tweet", "message", "document", "phrase",
 }  # fmt: skip
 LABEL_NAMES = {"label", "labels", "sentiment", "class", "polarity", "target", "species", "y"}
+RATING_NAMES = {"stars", "star", "rating", "ratings", "starrating", "score", "overall"}
 ID_NAMES = {"", "id", "idx", "index", "row", "rowid", "unnamed0", "indexlevel0"}
 
 POLARITY = {
@@ -21,6 +22,7 @@ POLARITY = {
 """Labels that say which class they are."""
 
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,'\s]*+(?:[eE][-+]?\d+)?")
+_UNIT = re.compile(r"\s?([%$¢-¥₠-₿])\s?")  # per cent, and the currency signs
 _PLAIN_NUMBER = re.compile(r"[-+]?\d{1,15}(?:[.,]\d{1,15})?")
 
 
@@ -38,7 +40,15 @@ def label_key(label: str) -> str:
 
 
 def is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell.strip()) is not None
+    return _NUMBER.fullmatch(split_unit(cell)[0]) is not None
+
+
+def split_unit(cell: str) -> tuple[str, str]:
+    """("-2.5", "$") for "-$2.5", ("8", "%") for "8 %", and ("3", "") for "3"."""
+    before, *rest = _UNIT.split(cell := cell.strip(), maxsplit=1)
+    if rest and (before in ("", "-", "+", "−") or not rest[1]):
+        return before + rest[1], rest[0]
+    return cell, ""
 
 
 def spread(rows: Sequence[T], most: int = 1000) -> Sequence[T]:

@@ -9,6 +9,7 @@ from perceptron_tutorial.data.cells import (
     ID_NAMES,
     LABEL_NAMES,
     POLARITY,
+    RATING_NAMES,
     TEXT_NAMES,
     is_number,
     label_key,
@@ -18,6 +19,10 @@ from perceptron_tutorial.data.cells import (
 from perceptron_tutorial.data.table import Table, quoted
 
 _ID_ENDING = re.compile(r"(?:[ _.-](?i:id)|[a-z]I[dD])$")  # customer_id and PassengerId, not acid
+
+_MEASUREMENT = re.compile(
+    r"[-+]?\d[\d.,]*+\s?[^\d\s]{1,5}|(?:[A-Z]{3}\s|[A-Z]{1,2}\$\s?)-?\d[\d.,]*"
+)
 
 
 class Column:
@@ -33,6 +38,12 @@ class Column:
     @cached_property
     def numeric(self) -> bool:
         return 2 * sum(map(is_number, self.sample)) > len(self.sample)
+
+    @cached_property
+    def measured(self) -> bool:
+        """Numbers with a unit in letters, as "12 kg" or "USD 5"."""
+        matches = sum(bool(_MEASUREMENT.fullmatch(cell.strip())) for cell in self.sample)
+        return not self.numeric and 2 * matches > len(self.sample)
 
     @property
     def wordy(self) -> bool:
@@ -64,6 +75,18 @@ class Column:
         return self.categorical and two >= 0.9 * self.values.total()
 
     @property
+    def constant_but_for_one(self) -> bool:
+        """As a column of remarks may be."""
+        return len(self.values) == 2 and min(self.values.values()) == 1
+
+    @property
+    def could_be_labels(self) -> bool:
+        """Short words or grades that repeat, unlike a coarse measurement such as 0.2, 0.3, 1.4."""
+        grades = all(not is_number(v) or "." not in v.removesuffix(".5") for v in self.values)
+        repeats = self.categorical and self.length < 30 and self.key not in TEXT_NAMES
+        return self.key in RATING_NAMES or (repeats and (self.two_valued or grades))
+
+    @property
     def is_id(self) -> bool:
         """By its name or, without one, because it counts the rows."""
         if self.key is not None:
@@ -77,7 +100,7 @@ class Column:
 class Columns:
     def __init__(self, table: Table) -> None:
         self.table = table
-        every = [Column(table, index) for index in range(len(table.columns))]
+        every = [Column(table, i) for i in range(len(table.columns)) if i not in table.nested]
         self.filled = [column for column in every if column.sample]
         self._by_key: dict[str, list[Column]] = {}
         for column in self.filled:
@@ -102,11 +125,14 @@ class Columns:
         )
 
     def label(self, taken: Sequence[Column], known: Collection[str] = ()) -> Column:
-        """`known` are the labels that a trained model expects."""
+        """The column that is named for it, or else the only one that could hold labels.
+
+        `known` are the labels that a trained model expects. They decide only where no column has
+        a name: "verified" may hold true and false without being what the model predicts.
+        """
         free = [column for column in self.filled if column not in taken]
         named = [c for c in free if c.key in LABEL_NAMES and (c.values or c.key != "y")]
-        categorical = [c for c in free if c.categorical]
-        two_valued = [c for c in categorical if c.two_valued and c.length < 30]
+        possible = [c for c in free if c.could_be_labels and not c.is_id]
         if not named:
             self._refuse_blank(LABEL_NAMES, "label")
         if len(self.filled) < 2:
@@ -117,11 +143,9 @@ class Columns:
         for found in (
             [c for c in named if c.two_valued],
             [c for c in named if c.categorical or c.key != "y"],
-            [c for c in free if c.values and all(value in known for value in c.values)],
-            [c for c in two_valued if c.values.most_common(2)[1][1] > 1],
-            two_valued,
-            [c for c in categorical if not c.numeric],
-            categorical,
+            [c for c in free if c.key is None and c.values and all(v in known for v in c.values)],
+            [c for c in possible if not c.constant_but_for_one],
+            possible,
         ):
             if found and all(_say_the_same(found[0], other) for other in found[1:]):
                 return found[0]
@@ -134,6 +158,7 @@ class Columns:
         free = [column for column in self.filled if column is not label]
         named = [c for c in free if c.key in TEXT_NAMES]
         words = [c for c in free if (c.wordy or not (c.numeric or free[1:])) and not c.is_id]
+        words = [c for c in words if not c.measured]
         if len(free) > 1 and label:  # neither a constant nor the label again
             words = [c for c in words if len(c.values) != 1 or len(c.sample) == 1]
             words = [c for c in words if not (c.two_valued and _say_the_same(c, label))]
@@ -155,6 +180,15 @@ class Columns:
 
     def numbers(self, label: Column | None) -> list[Column]:
         return [c for c in self.filled if c is not label and c.numeric and not c.is_id]
+
+    def refuse_measurements(self, label: Column) -> None:
+        """Leaving such a column out would train a worse model without a word of why."""
+        for column in self.filled:
+            if column is not label and column.measured and not column.is_id:
+                raise ValueError(
+                    f"{self.table.source} has numbers with a unit in {quoted(column.title)}, such "
+                    f"as {quoted(column.sample[0])}. Remove the unit, or choose with --columns."
+                )
 
     def _refuse_blank(self, names: Collection[str], what: str) -> None:
         """Another column must not stand in for one that is named for the job but is empty."""

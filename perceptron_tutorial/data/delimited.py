@@ -2,10 +2,9 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import islice
 
 from perceptron_tutorial.data.cells import (
     LABEL_NAMES,
@@ -14,12 +13,13 @@ from perceptron_tutorial.data.cells import (
     is_number,
     label_key,
     name_key,
-    spread,
 )
-from perceptron_tutorial.data.header import Row, find_header, profile
-from perceptron_tutorial.data.table import MAX_CELL_LENGTH, Layout, Table, check_size
+from perceptron_tutorial.data.grid import to_table, usual
+from perceptron_tutorial.data.header import Row
+from perceptron_tutorial.data.table import MAX_CELL_LENGTH, MAX_COLUMNS, Layout, Table, check_size
 
 _DELIMITERS = "\t;|,"  # the rarer in prose, the sooner believed
+_SAMPLE_LENGTH = 1_000_000  # characters
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?')
 
 
@@ -29,27 +29,19 @@ def read_delimited(lines: list[str], source: str, layout: Layout, maybe_prose: b
     delimiter = layout.delimiter
     if hint := _EXCEL_HINT.fullmatch(lines[0]):
         delimiter, lines[0] = delimiter or hint[1], ""
+    sample = _sample(lines)
     if not delimiter:
-        delimiter = _likeliest_delimiter(lines)
-        if maybe_prose and not _is_table(lines, delimiter, source, layout):
+        delimiter = _likeliest_delimiter(sample)
+        if maybe_prose and not _is_table(sample, delimiter, source, layout):
             delimiter = "\n"
     if delimiter != "\n":
-        check_size(source, cells=sum(line.count(delimiter) for line in lines))
-    rows, empty = [], []
-    for row in _rows(lines, delimiter, source):
-        if any(map(str.strip, row.cells)):
-            rows.append(row)
-        else:
-            empty.append(row.line)
-    if not rows:
-        raise ValueError(f"{source} is empty.")
-    if maybe_prose and delimiter == "\n" and layout.header is None and not layout.text_column:
+        counts = [line.count(delimiter) for line in lines]
+        # Unlike a comma, a tab is never common in a text, so its count tells the width unparsed.
+        check_size(source, cells=sum(counts), columns=max(counts) if delimiter == "\t" else 0)
+    elif maybe_prose and layout.header is None and not layout.text_column and sample:
         # Among texts alone, being unlike the rest does not make one a header.
-        layout = replace(layout, header=_names_text(rows[0].cells[0], layout))
-    table = _table(rows, delimiter, source, layout)
-    inside = range(rows[0].line, rows[-1].line)
-    table.notes += _passed_over("empty rows", [line for line in empty if line in inside])
-    return table
+        layout = replace(layout, header=_names_text(sample[0], layout))
+    return to_table(_rows(lines, delimiter, source), source, layout, delimiter)
 
 
 def split_lines(text: str, source: str) -> list[str]:
@@ -64,15 +56,26 @@ def split_lines(text: str, source: str) -> list[str]:
     return lines
 
 
-def _likeliest_delimiter(lines: list[str]) -> str:
+def _sample(lines: list[str]) -> list[str]:
+    """Those of the first lines that fit, or else the two ends of one, which bounds the work."""
+    first = [line for line in lines[:300] if line.strip()]
+    sample, room = [], _SAMPLE_LENGTH
+    for line in first:
+        if len(line) <= room:
+            sample.append(line)
+            room -= len(line)
+    half = _SAMPLE_LENGTH // 2
+    return sample or [line[:half] + line[-half:] for line in first[:1]]
+
+
+def _likeliest_delimiter(sample: list[str]) -> str:
     """The one that cuts the most rows into the same number of cells, or else a line break."""
-    sample = [line for line in lines[:300] if line.strip()]
 
     def regularity(delimiter: str) -> float:
         widths = [len(cells) for cells in _lenient(sample, delimiter)]
-        usual = _usual(width for width in widths if width > 1)
+        common = usual(width for width in widths if width > 1)
         # A tab too many is taken for a part of the text, so it does not count against tabs.
-        regular = [w == usual or (delimiter == "\t" and w > usual) for w in widths if w > 1]
+        regular = [w == common or (delimiter == "\t" and w > common) for w in widths if w > 1]
         return sum(regular) / max(len(widths), 1)
 
     scores = {delimiter: regularity(delimiter) for delimiter in _DELIMITERS}
@@ -85,7 +88,7 @@ def _sense(rows: list[list[str]]) -> tuple[int, bool]:
     """How many known names a header has, and whether a column is all numbers or known labels."""
     known = TEXT_NAMES | LABEL_NAMES
     names = max(sum(name_key(cell[:20]) in known for cell in cells[:50]) for cells in rows[:20])
-    columns = zip(*rows[len(rows) // 2 :], strict=False)
+    columns = islice(zip(*rows[len(rows) // 2 :], strict=False), MAX_COLUMNS)
     plain = (all(is_number(c) or label_key(c[:20]) in POLARITY for c in cells) for cells in columns)
     return names, any(plain)
 
@@ -106,11 +109,11 @@ def _names_text(cell: str, layout: Layout) -> bool:
     return name_key(cell) in {name_key(name) for name in names if not name.isdecimal()} - {""}
 
 
-def _is_table(lines: list[str], delimiter: str, source: str, layout: Layout) -> bool:
+def _is_table(sample: list[str], delimiter: str, source: str, layout: Layout) -> bool:
     """Sentences hold commas too, so those need a header, numbers or a file name to back them."""
     if delimiter in "\t\n":
         return True
-    rows = _lenient([line for line in lines[:300] if line.strip()], delimiter)
+    rows = _lenient(sample, delimiter)
     if len(rows[0]) == 1 and _names_text(rows[0][0], layout):
         return False
     named = any(_names_text(cell, layout) for cell in rows[0])
@@ -156,47 +159,3 @@ def _quoted_rows(lines: list[str], delimiter: str, source: str) -> Iterator[Row]
             f"{source}, line {line}: a quoted field is not closed properly ({error}). "
             'Inside quotes, write " as "".'
         ) from None
-
-
-def _table(rows: list[Row], delimiter: str, source: str, layout: Layout) -> Table:
-    width = _usual(len(row.cells) for row in spread(rows))
-    check_size(source, rows=len(rows), columns=width)
-    kinds = profile(rows, width)
-    at = find_header(rows, kinds, source, layout)
-    names, notes = None, []
-    if at is not None:
-        header = rows[at]
-        names = [" ".join(name.split()) for name in header.cells]
-        width = max(width, len(names)) if delimiter == "\t" else len(names)
-        check_size(source, rows=len(rows), columns=width)
-        notes += [f"line {header.line} is the header" + ", and what is above it a title" * (at > 0)]
-        repeats = [row.line for row in rows[at + 1 :] if row.cells == header.cells]
-        notes += _passed_over("repeats of it", repeats)
-        rows = [row for row in rows[at + 1 :] if row.cells != header.cells]
-    free = [column for column, kind in enumerate(kinds) if kind.is_free_text]
-    free = [column for column in free if kinds[column].spaced] or free  # prose, rather than ids
-    for line, cells in rows:
-        if len(cells) <= width:
-            continue
-        while len(cells) > width and not cells[-1].strip():
-            cells.pop()
-        if extra := len(cells) - width:
-            if delimiter != "\t" or len(free) != 1:
-                raise ValueError(
-                    f"{source}, line {line}: it has {len(cells)} fields, not {width}. "
-                    f"Put quotes around a text that holds {delimiter!r}, or name the --delimiter."
-                )
-            pieces = slice(free[0], free[0] + extra + 1)
-            cells[pieces] = ["\t".join(cells[pieces])]
-    columns = list(zip_longest(*(row.cells for row in rows)))
-    names = names and (names + [""] * width)[: len(columns)]
-    return Table(source, names, list(columns), [row.line for row in rows], notes=notes)
-
-
-def _passed_over(what: str, lines: list[int]) -> list[str]:
-    return [f"{what} passed over: {len(lines):,}, the first at line {line}" for line in lines[:1]]
-
-
-def _usual(widths: Iterable[int]) -> int:
-    counts = Counter(widths)
-    return max(counts, key=lambda width: (counts[width], width > 1, -width), default=1)

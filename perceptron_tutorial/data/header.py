@@ -13,10 +13,11 @@ from perceptron_tutorial.data.cells import (
     name_key,
     spread,
 )
-from perceptron_tutorial.data.table import Layout
+from perceptron_tutorial.data.table import Layout, quoted
 
 _MOST_TITLE_ROWS = 20
 _LONGEST_NAME = 60
+_NO_NAMES = {"neutral", "n/a", "#n/a", "na", "nan", "none", "null"}
 
 
 class Row(NamedTuple):
@@ -52,8 +53,11 @@ def profile(rows: list[Row], width: int) -> list[Kind]:
     return kinds
 
 
-def find_header(rows: list[Row], kinds: list[Kind], source: str, layout: Layout) -> int | None:
-    """The header's index. Rows above it are a title; with no header, every row is data."""
+def find_header(rows: list[Row], kinds: list[Kind], where: str, layout: Layout) -> int | None:
+    """The header's index. Rows above it are a title; with no header, every row is data.
+
+    `where` begins a message about a row, as in "data.csv, line".
+    """
     if layout.header is False:
         return None
     top = [row.cells for row in rows[:_MOST_TITLE_ROWS]]
@@ -82,11 +86,20 @@ def find_header(rows: list[Row], kinds: list[Kind], source: str, layout: Layout)
     if not typed or not unlike:
         return None
     fullest = max(unlike, key=filled.__getitem__)
-    if all(map(_is_name, top[fullest])):
+    if all(map(_is_name, top[fullest])) and _names_numbers(top[fullest], kinds):
         return fullest
+    line, cells = rows[unlike[0]]
     raise ValueError(
-        f"{source}, line {rows[unlike[0]].line}: it is unlike the rows below it, yet unlike a "
-        "header too. Correct it, or pass --header or --no-header."
+        f"{where} {line}: {', '.join(map(quoted, cells[:6]))} may be a header, or a row with a "
+        "mistake in it. Correct it, or pass --header or --no-header."
+    )
+
+
+def _names_numbers(cells: list[str], kinds: list[Kind]) -> bool:
+    """A word above numbers is a name. Above words, it may as well be a mistyped label."""
+    return any(
+        kind.numeric and any(map(str.isalpha, cell)) and label_key(cell) not in _NO_NAMES
+        for cell, kind in zip(cells, kinds, strict=False)
     )
 
 

@@ -1,4 +1,4 @@
-"""Cells as numbers, with a decimal point or a decimal comma."""
+"""Cells as numbers, with a decimal point or comma, and perhaps a currency or per cent sign."""
 
 import contextlib
 import math
@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from perceptron_tutorial.data.cells import split_unit
 from perceptron_tutorial.data.columns import Column
 from perceptron_tutorial.data.table import Table, quoted
 from reference.types import Array
@@ -30,6 +31,8 @@ def read_numbers(table: Table, columns: Sequence[Column], decimal: str | None) -
     decimal = decimal or _decimal_mark(table, columns)
     numbers = np.array([[_number(cell or "", decimal) for cell in c.cells] for c in columns]).T
     if np.isfinite(numbers).all():
+        for column in columns:
+            _require_one_unit(table, column)
         return numbers
     row, at = np.argwhere(~np.isfinite(numbers))[0]
     cell = (columns[at].cells[row] or "").strip()
@@ -38,11 +41,29 @@ def read_numbers(table: Table, columns: Sequence[Column], decimal: str | None) -
 
 
 def _number(cell: str, decimal: str) -> float:
-    found = _PATTERNS[decimal].fullmatch(cell.strip().replace("−", "-"))
+    """8% is 0.08, as a spreadsheet holds it."""
+    digits, unit = split_unit(cell)
+    found = _PATTERNS[decimal].fullmatch(digits.replace("−", "-"))
     if not found or not (found[2] or found[3]):
         return math.nan
     sign, whole, fraction, exponent = found.groups("")
-    return float(f"{sign}{''.join(filter(str.isdecimal, whole))}.{fraction}{exponent}")
+    number = float(f"{sign}{''.join(filter(str.isdecimal, whole))}.{fraction}{exponent}")
+    return number / 100 if unit == "%" else number
+
+
+def _require_one_unit(table: Table, column: Column) -> None:
+    """A bare 3 among dollars is 3 dollars, but among percentages it may be 3% or 300%."""
+    first_row: dict[str, int] = {}
+    for row, cell in enumerate(column.cells):
+        digits, unit = split_unit(cell or "")
+        if digits.strip("0.,"):
+            first_row.setdefault(unit, row)
+    if "%" not in first_row:
+        first_row.pop("", None)
+    if len(first_row) > 1:
+        rows = [*first_row.values()][:2]
+        one, other = (quoted(str(column.cells[row]).strip()) for row in rows)
+        raise table.error(rows[1], f"{column.title} holds {other} after {one}: use one unit.")
 
 
 def _decimal_mark(table: Table, columns: Sequence[Column]) -> str:

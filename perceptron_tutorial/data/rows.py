@@ -75,6 +75,8 @@ def training_rows(
     classes = labels.classes(chosen)
     numbers = columns.numbers(label)
     text = None if layout.columns else inputs[0] if inputs else columns.text(label)
+    if not (text or inputs):
+        columns.refuse_measurements(label)
     inputs = [text] if text else inputs or numbers
     if not inputs:
         raise ValueError(f"{table.source} has labels, but no text or numbers to learn from.")

@@ -17,8 +17,7 @@ from perceptron_tutorial.data.table import Layout, Table, check_size, decode
 from reference import datasets
 
 _NOT_READ = {
-    b"PK\x03\x04": "a zip archive or a workbook: unpack it, or save it as CSV",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook: save it as CSV",
+    b"\xd0\xcf\x11\xe0": "an old or a locked Excel workbook: save it as .xlsx, with no password",
     b"\xfd7zX": "compressed with xz: unpack it, or use gzip",
     b"\x28\xb5\x2f\xfd": "compressed with zstd: unpack it, or use gzip",
     b"BZh9": "compressed with bzip2: unpack it, or use gzip",
@@ -66,14 +65,18 @@ def _read_file(path: Path, source: str, layout: Layout, maybe_prose: bool) -> di
     data = whole.getvalue()
     if data[:4] in _NOT_READ:
         raise ValueError(f"{source} is {_NOT_READ[data[:4]]}.")
+    if data.startswith(b"PK\x03\x04"):
+        from perceptron_tutorial.data.workbook import read_workbook
+
+        return {"": read_workbook(data, source, layout)}
     if data.startswith(b"PAR1\x15") or data[:4] == data[-4:] == b"PAR1":
-        return {"": read_parquet(data, source)}
+        return {"": read_parquet(data, source, layout.keep_nested)}
     text = decode(data, source, layout.encoding)
     del data, whole  # each copy of the file goes as soon as the next exists
     if _JSON_ARRAY.match(text):
-        return {"": read_json_array(text, source)}
+        return {"": read_json_array(text, source, layout.keep_nested)}
     if _JSON_LINES.match(text) or {".jsonl", ".ndjson", ".json"} & set(path.suffixes):
-        return {"": read_json_lines(text, source)}
+        return {"": read_json_lines(text, source, layout.keep_nested)}
     lines = split_lines(text, source)
     del text
     return {"": read_delimited(lines, source, layout, maybe_prose)}

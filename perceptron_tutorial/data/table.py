@@ -1,7 +1,7 @@
 """What every format is read into, and the limits on its size."""
 
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE, BOM_UTF32_LE
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 MAX_BYTES = 2**30
@@ -23,11 +23,14 @@ class Layout:
     delimiter: str | None = None
     header: bool | None = None
     decimal: str | None = None
+    sheet: str | None = None
     text_column: str | None = None
     label_column: str | None = None
     columns: Sequence[str] | None = None
     expected: Sequence[str] = ()
     """The names that a model's columns had in training, by which a header can be known."""
+    keep_nested: bool = False
+    """Whether to read lists and objects, which are otherwise left out."""
 
 
 @dataclass
@@ -39,6 +42,8 @@ class Table:
     """Where each row stands in the source, counted in `unit`."""
     unit: str = "line"
     notes: list[str] = field(default_factory=list)
+    nested: Collection[int] = ()
+    """The columns that hold lists or objects, as JSON. They are there only to be copied."""
 
     def __post_init__(self) -> None:
         if not self.places:

@@ -4,6 +4,10 @@ import csv
 import io
 from pathlib import Path
 
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from perceptron_tutorial.data.rows import rows_for, training_rows
 from perceptron_tutorial.data.sources import read_tables
 from perceptron_tutorial.data.table import Layout
@@ -25,6 +29,23 @@ def saved(*columns, header=None, **dialect):
     """As a spreadsheet writes it."""
     out = io.StringIO()
     csv.writer(out, **dialect).writerows([*filter(None, [header]), *zip(*columns, strict=True)])
+    return out.getvalue()
+
+
+def parquet(**columns):
+    out = io.BytesIO()
+    pq.write_table(pa.table(columns), out)
+    return out.getvalue()
+
+
+def workbook(**sheets):
+    """Each sheet is a list of rows."""
+    book, out = openpyxl.Workbook(write_only=True), io.BytesIO()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(out)
     return out.getvalue()
 
 

@@ -2,6 +2,7 @@ import csv
 import random
 import subprocess
 import sys
+import zipfile
 from importlib.resources import files
 from pathlib import Path
 
@@ -159,6 +160,7 @@ def test_the_classic_failures_are_named(perceptron, arguments, warning):
         ("sample --interactions", "--interactions does not apply"),
         ("sample --backend numpy --device cuda", "NumPy runs on the CPU"),
         ("sample --device cuda:99", "--device cuda:99 is not available"),
+        ("xor --threshold 2", "a probability between 0 and 1"),
         ("xor --learning-rate 100 --l2 1", "diverge"),
     ],
 )
@@ -174,6 +176,23 @@ def test_vectors_are_parsed_once_and_again_when_the_file_changes(vectors, monkey
         np.testing.assert_array_equal(vector_cache.cached_vectors(vectors).matrix, first.matrix)
     vectors.write_text("new 1 2 3\n")
     assert list(vector_cache.cached_vectors(vectors).rows) == ["new"]
+
+
+def test_files_of_one_archive_are_cached_apart_and_it_is_never_overwritten(perceptron):
+    with zipfile.ZipFile("v.zip", "w") as archive:
+        archive.writestr("a.txt", "good 1\n")
+        archive.writestr("b.txt", "bad 1\n")
+    found = [vector_cache.cached_vectors(Path("v.zip", name)).rows for name in ("a.txt", "b.txt")]
+    assert found == [{"good": 0}, {"bad": 0}]
+    problem = perceptron.error("train", "sample", "-o", "v.zip", "--vectors", "v.zip/a.txt")
+    assert "is an input" in problem
+
+
+def test_a_column_in_another_unit_is_pointed_out(perceptron):
+    perceptron("train", write(["off,label", "5%,no", "6%,no", "14%,yes", "17%,yes"]), "-o", "m")
+    right = perceptron("predict", "m", "15%")
+    assert (right.out, right.err) == (perceptron("predict", "m", "0.15").out, "")
+    assert "off is far outside its range" in perceptron("predict", "m", "15").err
 
 
 def test_reproduce_gives_what_its_printed_options_give(perceptron, vectors):
@@ -223,7 +242,9 @@ def test_leaving_neutral_out_keeps_the_synonyms_of_the_other_labels(perceptron):
 def test_a_class_that_is_seldom_predicted_is_named(perceptron):
     Path("train.tsv").write_text("good\tyes\n" * 9 + "bad\tno\n")
     Path("test.tsv").write_text("good\tyes\n" * 90 + "bad\tno\n" + "unheard of\tno\n" * 9)
-    result = perceptron.json("train", "train.tsv", "--test", "test.tsv", "-o", "m")
+    result = perceptron.json(
+        "train", "train.tsv", "--test", "test.tsv", "-o", "m", "--class-weight", "none"
+    )
     assert "seldom predicts no: for 1 rows, where 10" in result["warnings"][0]
 
 

@@ -6,19 +6,36 @@ import numpy as np
 import pytest
 
 from perceptron_tutorial.arrays import pack_lines, read_arrays, write_arrays
-from perceptron_tutorial.model_file import load_model
+from perceptron_tutorial.model_file import VERSION, load_model, save_model
 
 VERSION_1 = Path(__file__).parent / "version1"
-PINNED = json.loads((VERSION_1 / "predictions.json").read_text(encoding="utf-8"))
+PINNED = {
+    f"{file.parent.name}/{name}": predictions
+    for file in sorted(Path(__file__).parent.glob("version*/predictions.json"))
+    for name, predictions in json.loads(file.read_text(encoding="utf-8")).items()
+}
 
 
 @pytest.mark.parametrize("name", PINNED)
-def test_a_version_1_model_still_predicts_what_it_did(perceptron, name):
+def test_a_model_of_any_version_still_predicts_what_it_did(perceptron, name):
     """These files are never regenerated: a later version must read them as they are."""
-    found = perceptron.json("predict", VERSION_1 / name, *PINNED[name])["predictions"]
+    found = perceptron.json("predict", VERSION_1.parent / name, *PINNED[name])["predictions"]
     for prediction, (label, score) in zip(found, PINNED[name].values(), strict=True):
         assert prediction["label"] == label
         assert prediction["score"] == pytest.approx(score, abs=1e-4)  # float32 sums
+
+
+def test_every_version_has_its_files():
+    assert {name.split("/")[0] for name in PINNED} == {f"version{n + 1}" for n in range(VERSION)}
+
+
+@pytest.mark.parametrize("path", sorted(VERSION_1.glob("*.model")), ids=lambda path: path.name)
+def test_a_version_1_model_opens_whole_and_gains_a_threshold_of_zero(path):
+    save_model(load_model(path), Path("m"))
+    old, new = read_arrays(path), read_arrays(Path("m"))
+    headers = [json.loads(arrays.pop("header").tobytes()) for arrays in (old, new)]
+    assert headers[1] == headers[0] | {"version": VERSION, "threshold": 0}
+    np.testing.assert_equal(new, old)
 
 
 def test_no_damage_goes_unnoticed():
@@ -56,6 +73,9 @@ def edited(name, change):
         lambda header, arrays: arrays.update({"parameter.b": np.array([np.nan])}),
         lambda header, arrays: arrays.update(words=np.array([print], dtype=object)),
         lambda header, arrays: header.update(model="forest"),
+        lambda header, arrays: header.update(version=2),
+        lambda header, arrays: header.update(version=2, threshold=float("nan")),
+        lambda header, arrays: header.update(version=2, threshold="high"),
         lambda header, arrays: header["schema"].update(positions=[3]),
     ],
 )
@@ -64,7 +84,7 @@ def test_parts_that_do_not_fit_and_pickles_are_refused(perceptron, change):
 
 
 def test_a_later_version_asks_for_an_upgrade(perceptron):
-    path = edited("text.model", lambda header, arrays: header.update(version=2))
+    path = edited("text.model", lambda header, arrays: header.update(version=VERSION + 1))
     assert "upgrade" in perceptron.error("predict", path, "good")
 
 

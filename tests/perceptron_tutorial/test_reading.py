@@ -3,27 +3,30 @@
 import bz2
 import csv
 import gzip
-import io
 import json
 import lzma
+import time
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from perceptron_tutorial.data import table
-from tests.perceptron_tutorial.files import CSV, RAW, TEXTS, WORDS, Y, read, saved
+from tests.perceptron_tutorial.files import (
+    CSV,
+    RAW,
+    TEXTS,
+    WORDS,
+    Y,
+    parquet,
+    read,
+    read_for,
+    saved,
+    workbook,
+)
 
-
-def parquet(**columns):
-    out = io.BytesIO()
-    pq.write_table(pa.table(columns), out)
-    return out.getvalue()
-
-
+SHEET = [("text", "label"), *zip(TEXTS, Y, strict=True)]
 RECORDS = [{"text": text, "label": y, "tags": []} for text, y in zip(TEXTS, Y, strict=True)]
 FORMS = {
     "unescaped quotes": RAW,
@@ -36,7 +39,7 @@ FORMS = {
     "empty rows and columns": "\n\t\t\n\t" + RAW.replace("\n", "\t\n\t\t\n\t"),
     "csv": CSV,
     "csv without header": saved(Y, TEXTS),
-    "semicolons": saved(TEXTS, WORDS, header=["Kommentar", "Stimmung"], delimiter=";"),
+    "semicolons": saved(TEXTS, Y, header=["Kommentar", "Stimmung"], delimiter=";"),
     "sep hint": "sep=;\r\n" + saved(Y, TEXTS, delimiter=";"),
     "pipes, all quoted": saved(Y, TEXTS, delimiter="|", quoting=csv.QUOTE_ALL),
     "quoted tsv": saved(TEXTS, Y, header=["text", "label"], delimiter="\t"),
@@ -56,6 +59,11 @@ FORMS = {
     "json lines": "\n\n".join(json.dumps(record, ensure_ascii=False) for record in RECORDS),
     "json array": json.dumps(RECORDS, indent=1),
     "parquet": parquet(text=TEXTS, tags=[[1]] * 6, label=[bool(y) for y in Y]),
+    "workbook": workbook(reviews=SHEET, blank=[]),
+    "workbook with a title and a margin": workbook(
+        reviews=[["March"], [], *([None, *row] for row in SHEET)]
+    ),
+    "workbook without header": workbook(reviews=zip(map(bool, Y), TEXTS, strict=True)),
 }  # fmt: skip
 
 
@@ -142,7 +150,19 @@ def test_what_a_csv_writer_saves_is_read_back(texts, delimiter, label_first):
         (bz2.compress(RAW.encode()), "compressed with bzip2"),
         (lzma.compress(RAW.encode()), "compressed with xz"),
         ("".join(f"{i % 5 + 1}\t{t}\n" for i, t in enumerate(TEXTS)), "--classes 1,2 4,5"),
-        (b"PK\x03\x04workbook", "save it as CSV"),
+        (FORMS["workbook"][:-30], "not a workbook that can be read"),
+        (workbook(a=SHEET, b=SHEET), 'the sheets "a", "b": .*--sheet'),
+        (workbook(a=[]), "is empty"),
+        (workbook(a=[*SHEET, ["no label"]]), "row 8: the label is missing"),
+        (workbook(a=[["x", "label"], [1, 0], ["#N/A", 1], [3, 1]]), 'row 3: x holds "#N/A"'),
+        (b"\xd0\xcf\x11\xe0 old", "save it as .xlsx"),
+        ("Fine,postive\r\n" + saved(TEXTS, WORDS), '"Fine", "postive" may be a header'),
+        ("Fine,N/A\r\n" + saved(TEXTS, Y), "--header or --no-header"),
+        ("Fine,?\r\n" + saved(TEXTS, Y), "--header or --no-header"),
+        ("p,label\n$1,0\n€2,1\n$3,1\n", 'line 3: p holds "€2" after "\\$1": use one unit'),
+        ("p,label\n1%,0\n0,0\n2,1\n3%,1\n", 'line 4: p holds "2" after "1%"'),
+        ("p,n,label\n1 kg,4,0\n2 kg,5,1\n3 kg,6,1\n", 'a unit in "p".*--columns'),
+        ("p,n,label\nUSD 1,4,0\nUSD 2,5,1\nUSD 3,6,1\n", 'a unit in "p"'),
         ("a,b,kind\n1,2,x\n3,n/a,y\n5,6,x\n7,8,y\n", 'line 3: b holds "n/a"'),
         ("a,b,kind\ncm,kg,\n1,2,x\n3,4,y\n5,6,x\n7,8,y\n", "line 2: the label is missing"),
         ("a;kind\n1,500;x\n2,250;y\n3,100;x\n4,000;y\n", 'line 2: the comma in "1,500"'),
@@ -160,6 +180,48 @@ def test_options_settle_what_is_ambiguous():
     assert (rows.inputs.tolist(), rows.y.tolist()) == (TEXTS, Y)
 
 
+def test_a_sheet_and_a_header_of_unknown_words_can_be_named():
+    sheet = [("Kommentar", "Stimmung"), *zip(TEXTS, WORDS, strict=True)]
+    rows, _ = read(workbook(Notes=[["see me"]], Data=sheet), sheet="data", header=True)
+    assert (rows.inputs.tolist(), rows.y.tolist()) == (TEXTS, Y)
+
+
+@pytest.mark.parametrize(("name", "copies"), [("overall", 1), ("grade", 4)])
+def test_a_flag_beside_a_rating_is_not_taken_for_the_label(name, copies):
+    stars, flags = [5.0, 1.0, 4.0, 2.0, 5.0, 3.0] * copies, [True, True, False] * 2 * copies
+    content = saved(stars, flags, TEXTS * copies, header=[name, "verified", "text"])
+    doubt = f'which of "{name}", "verified" holds the labels.*--label-column'
+    with pytest.raises(ValueError, match=doubt):
+        read(content)
+    with pytest.raises(ValueError, match=doubt):
+        read_for(read(RAW)[1], content)
+    rows, _ = read(content, label_column=name, classes=["1,2", "4,5"])
+    assert rows.y.tolist() == Y[:5] * copies
+
+
+def test_a_coarse_measurement_is_no_rival_to_the_label():
+    rows, _ = read(saved([0.2, 0.3, 1.4] * 4, range(20, 32), "ab" * 6))
+    assert rows.y.tolist() == [0, 1] * 6
+
+
+@pytest.mark.parametrize("above", ["", CSV])
+@pytest.mark.parametrize("cell", [",", "1,", "\t"])
+def test_a_line_of_millions_of_fields_is_refused_quickly(above, cell):
+    content, start = (
+        gzip.compress((above + cell * 4_000_000 + "x").encode(), 1),
+        time.process_time(),
+    )
+    with pytest.raises(ValueError, match=r"10,000 columns|line 8"):
+        read(content)
+    assert time.process_time() - start < 5  # a fraction of a second, with room for a slow machine
+
+
+@pytest.mark.parametrize("rows", [1, 6])
+def test_a_text_longer_than_the_sample_does_not_hide_the_delimiter(rows):
+    texts = ["long " * 210_000] * rows + TEXTS[rows:]
+    assert read(saved(texts, Y))[0].y.tolist() == Y
+
+
 def test_classes_can_be_chosen_and_grouped():
     rows, schema = read(saved([5, 1, 4, 2, 3, 1], TEXTS), classes=["1,2", "4,5"])
     assert (rows.y.tolist(), schema.classes.names) == ([1, 0, 1, 0, 0], ("1,2", "4,5"))
@@ -171,12 +233,19 @@ def test_classes_can_be_chosen_and_grouped():
         ("1200.5,-2,a\n3,0.25,b\n4,5,a\n6,7,b\n\n", {}),
         ("1200.5,-2,a,ok\n3,0.25,b,ok\n4,5,a,ok\n6,7,b,ok", {}),
         ("Id;u;v;kind\n1;1.200,5;−2;a\n2;3;0,25;b\n3;4;5;a\n4;6;7;b\n", {}),
+        ('u,v,kind\n"$1,200.50",-200%,a\n$ 3,25%,b\n4,500%,a\n$6,700%,b\n', {}),
+        ("u;v;kind\n1.200,5 €;-£2;a\n3 €;£0,25;b\n4 €;£5;a\n6\xa0€;£7;b\n", {}),
+        (
+            workbook(a=[[1200.5, -2, "a"], [3, 0.25, "b"], [4, 5, "a"], ["6", 7, "b"]]),
+            {"decimal": ","},
+        ),
         ('u,v,kind\n"1,200.5", -2e0,a\n3,.25,b\n4,5,a\n6,7,b\n', {}),
         (
             "V\tw\tU u\tkind\n-2\t0\t1200.5\ta\n.25\t0\t3\tb\n5\t0\t4\ta\n7\t0\t6\tb",
             {"columns": ["u_u", "v"]},
         ),
     ],
+    ids=lambda value: "workbook" if isinstance(value, bytes) else None,
 )
 def test_numbers_are_read_however_they_are_written(content, layout):
     rows, _ = read(content, **layout)
@@ -188,25 +257,28 @@ def test_numbers_are_read_however_they_are_written(content, layout):
     [
         ("MAX_BYTES", gzip.compress(RAW.encode() * 1000)),
         ("MAX_BYTES", parquet(text=["x" * 100] * 100, label=[0, 1] * 50)),
+        ("MAX_BYTES", workbook(a=[["x" * 30_000]])),
         ("MAX_ROWS", RAW * 1000),
+        ("MAX_COLUMNS", CSV + "," * 2000),
         ("MAX_COLUMNS", "1," * 2000),
         ("MAX_CELLS", "1,2,3,4\n" * 500),
     ],
-    ids=["gzip", "parquet", "rows", "columns", "cells"],
+    ids=["gzip", "parquet", "workbook", "rows", "one wide row", "columns", "cells"],
 )
 def test_input_past_a_limit_is_refused(monkeypatch, limit, content):
-    monkeypatch.setattr(table, limit, 1500)
-    with pytest.raises(ValueError, match="the limit is 1,500"):
+    most = 20_000 if content[:2] == b"PK" else 1500  # above the size of the packed file
+    monkeypatch.setattr(table, limit, most)
+    with pytest.raises(ValueError, match=f"the limit is {most:,}"):
         read(content)
 
 
 @pytest.mark.parametrize("name", ["customer_id", "PassengerId", "Order ID"])
 def test_an_id_is_no_feature_and_unused_columns_are_named(name):
-    prices = [f"${n}.50" for n in range(10, 16)]
-    content = saved(range(6), "314159", prices, Y, header=[name, "acid", "price", "label"])
+    days = [f"2024-01-{n}" for n in range(10, 16)]
+    content = saved(range(6), "314159", days, Y, header=[name, "acid", "day", "label"])
     rows, schema = read(content)
     assert schema.input_names == ["acid"]
-    assert rows.notes[-1] == f"columns not used: {name}, price"
+    assert rows.notes[-1] == f"columns not used: {name}, day"
 
 
 def test_a_category_beside_numbers_is_not_taken_for_the_text():
