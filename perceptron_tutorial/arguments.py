@@ -41,7 +41,7 @@ def _train(parser: ArgumentParser) -> None:
     add("--test", metavar="DATA", help="score the model on these rows")
     add("--validation", metavar="SHARE", type=_share, help="hold out this share of DATA, as 0.2")
     add("--recipe", choices=["bag-of-words", "glove"], help="default: words and word pairs")
-    add("--vectors", metavar="FILE", type=Path, help="GloVe or word2vec text, for the glove recipe")
+    add("--vectors", metavar="FILE", type=Path, help="GloVe or word2vec text: plain, .gz or .zip")
     add("--model", choices=["perceptron", "logistic", "mlp"], help="default: the recipe's")
     add("--backend", choices=["numpy", "torch", "both"], help="both compares them at every step")
     add("--device", help="where PyTorch runs: cpu, cuda, cuda:1, ...")

@@ -1,15 +1,15 @@
-"""Fitting a pipeline in NumPy, in PyTorch, or in both side by side."""
+"""Fitting a pipeline to rows: its features, its classifier and its threshold."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from perceptron_tutorial.backends import BACKENDS, choose_backend
 from perceptron_tutorial.data.rows import Rows, Schema
 from perceptron_tutorial.data.table import MAX_CELLS
 from perceptron_tutorial.model import CLASSIFIERS, Model
@@ -22,11 +22,6 @@ from reference.types import Array, Matrix
 
 if TYPE_CHECKING:
     from gradcheck import Report
-
-
-class BackendsDiffer(Exception):
-    def __init__(self, report: Report) -> None:
-        self.report = report
 
 
 @dataclass(frozen=True)
@@ -47,7 +42,7 @@ def train(pipeline: Pipeline, rows: Rows, schema: Schema, options: Options) -> R
 
 
 def _train(pipeline: Pipeline, rows: Rows, schema: Schema, options: Options) -> Run:
-    backend = _backend(options)
+    backend = choose_backend(options["backend"], options["device"])
     if pipeline.training.get("shuffle", True):
         rows = rows.in_canonical_order()
     held_out = None
@@ -67,7 +62,7 @@ def _train(pipeline: Pipeline, rows: Rows, schema: Schema, options: Options) -> 
             history.append(epoch)
             advance(1, f"epoch {epoch.epoch}, loss {epoch.loss:.3f}")
 
-        stopped, comparison = _BACKENDS[backend](
+        stopped, comparison = BACKENDS[backend](
             model.classifier,
             model.prepared(features),
             rows.y,
@@ -80,21 +75,6 @@ def _train(pipeline: Pipeline, rows: Rows, schema: Schema, options: Options) -> 
     else:
         _choose_threshold(model, pipeline, rows, held_out, options["seed"])
     return Run(model, rows, features, held_out, history, stopped, comparison)
-
-
-def _backend(options: Options) -> str:
-    device = options["device"]
-    backend = options["backend"] or ("numpy" if device in (None, "cpu") else "torch")
-    if backend == "numpy" and device not in (None, "cpu"):
-        raise ValueError(f"NumPy runs on the CPU: --device {device} needs --backend torch or both.")
-    if backend != "numpy":
-        from torch_port.rows import check_device
-
-        try:
-            check_device(device or "cpu")
-        except ValueError:
-            raise ValueError(f"--device {device} is not available here: use cpu.") from None
-    return backend
 
 
 def _untrained(
@@ -142,33 +122,3 @@ def _choose_threshold(
         f"With {counts[0]:,} rows of {negative} and {counts[1]:,} of {positive}, a row is called "
         f"{positive} from a {unit} of {model.stated_threshold:.6g}. --threshold overrules this."
     )
-
-
-def _numpy(classifier: Any, X: Matrix, y: Array, device: str, **fit: Any) -> tuple[str, None]:
-    return classifier.fit(X, y, **fit).stopped_, None
-
-
-def _torch(classifier: Any, X: Matrix, y: Array, device: str, **fit: Any) -> tuple[str, None]:
-    import torch_port
-
-    twin = torch_port.from_reference(classifier, device=device).fit(X, y, **fit)
-    classifier.load(twin.parameters_)
-    return twin.stopped_, None
-
-
-def _both(classifier: Any, X: Matrix, y: Array, device: str, **fit: Any) -> tuple[str, Report]:
-    from gradcheck import compare_training
-    from torch_port import SideBySide
-
-    runs = SideBySide(classifier, X, y, device=device, **fit)
-    report = compare_training(runs.numpy, runs.torch, raise_exception=False)
-    if not report:
-        raise BackendsDiffer(report)
-    return classifier.stopped_, report
-
-
-_BACKENDS: dict[str, Callable[..., tuple[str, Report | None]]] = {
-    "numpy": _numpy,
-    "torch": _torch,
-    "both": _both,
-}

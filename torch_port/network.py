@@ -45,7 +45,7 @@ def objective(
     loss: str,
     l2: float = 0.0,
 ) -> Tensor:
-    """The mean loss over the rows plus l2 ‖W‖² / 2 for each layer."""
+    """The mean of the rows' weighted losses plus l2 ‖W‖² / 2 for each layer."""
     value = LOSSES[loss](z, y, sample_weight)
     for W, _ in layers(parameters) if l2 else []:
         value = value + l2 / 2 * W.square().sum()

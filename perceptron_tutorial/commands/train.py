@@ -1,5 +1,6 @@
 from argparse import Namespace
 
+from perceptron_tutorial.backends import BackendsDiffer
 from perceptron_tutorial.commands.reading import read_training
 from perceptron_tutorial.commands.reporting import report
 from perceptron_tutorial.diagnosis import training_warnings
@@ -8,7 +9,7 @@ from perceptron_tutorial.model_file import save_model
 from perceptron_tutorial.recipes import choose
 from perceptron_tutorial.scoring import score
 from perceptron_tutorial.terminal import note, print_json
-from perceptron_tutorial.training import BackendsDiffer, train
+from perceptron_tutorial.training import train
 from reference.text.vectors import locate
 
 

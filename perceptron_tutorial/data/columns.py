@@ -19,7 +19,6 @@ from perceptron_tutorial.data.cells import (
 from perceptron_tutorial.data.table import Table, quoted
 
 _ID_ENDING = re.compile(r"(?:[ _.-](?i:id)|[a-z]I[dD])$")  # customer_id and PassengerId, not acid
-
 _MEASUREMENT = re.compile(
     r"[-+]?\d[\d.,]*+\s?[^\d\s]{1,5}|(?:[A-Z]{3}\s|[A-Z]{1,2}\$\s?)-?\d[\d.,]*"
 )
@@ -84,7 +83,8 @@ class Column:
         """Short words or grades that repeat, unlike a coarse measurement such as 0.2, 0.3, 1.4."""
         grades = all(not is_number(v) or "." not in v.removesuffix(".5") for v in self.values)
         repeats = self.categorical and self.length < 30 and self.key not in TEXT_NAMES
-        return self.key in RATING_NAMES or (repeats and (self.two_valued or grades))
+        rating = self.key in RATING_NAMES and 1 < len(self.values) <= 11  # even in a short file
+        return rating or (repeats and (self.two_valued or grades))
 
     @property
     def is_id(self) -> bool:
@@ -132,12 +132,14 @@ class Columns:
         """
         free = [column for column in self.filled if column not in taken]
         named = [c for c in free if c.key in LABEL_NAMES and (c.values or c.key != "y")]
-        possible = [c for c in free if c.could_be_labels and not c.is_id]
+        possible = [c for c in free if c.could_be_labels]
         if not named:
             self._refuse_blank(LABEL_NAMES, "label")
         if len(self.filled) < 2:
-            raise self.table.error(0, "expected a label and a text or numbers, with tabs, commas "
-                "or semicolons between them. Name another with --delimiter.")  # fmt: skip
+            self._refuse_blank(TEXT_NAMES, "text")
+            hint = " If tabs, commas or semicolons do not part them, name the --delimiter."
+            problem = "expected a column of labels, and one of texts or some of numbers."
+            raise self.table.error(0, problem + hint * (self.table.unit == "line"))
         if len(self.filled) == 2 and not named:
             return min(free, key=_unlikeness_to_labels)
         for found in (

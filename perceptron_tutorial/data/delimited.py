@@ -4,7 +4,6 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
 
 from perceptron_tutorial.data.cells import (
     LABEL_NAMES,
@@ -88,18 +87,19 @@ def _sense(rows: list[list[str]]) -> tuple[int, bool]:
     """How many known names a header has, and whether a column is all numbers or known labels."""
     known = TEXT_NAMES | LABEL_NAMES
     names = max(sum(name_key(cell[:20]) in known for cell in cells[:50]) for cells in rows[:20])
-    columns = islice(zip(*rows[len(rows) // 2 :], strict=False), MAX_COLUMNS)
+    columns = zip(*rows[len(rows) // 2 :], strict=False)
     plain = (all(is_number(c) or label_key(c[:20]) in POLARITY for c in cells) for cells in columns)
     return names, any(plain)
 
 
 def _lenient(lines: list[str], delimiter: str) -> list[list[str]]:
     """The rows of a sample, which may end anywhere and be quoted in any way."""
-    unquoted = [line.split(delimiter) for line in lines]
+    unquoted = [line.split(delimiter, MAX_COLUMNS) for line in lines]
     if delimiter == "\t" and all(len(cells) > 1 for cells in unquoted):
         return unquoted
     try:
-        return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        return [cells[:MAX_COLUMNS] for cells in reader]
     except csv.Error:
         return unquoted
 

@@ -137,6 +137,7 @@ def test_what_a_csv_writer_saves_is_read_back(texts, delimiter, label_first):
         (saved(Y, [0, 0, 0, 1, 1, 1], TEXTS), "line 1: it is not clear which .*--label-column"),
         (saved(Y, TEXTS, TEXTS[::-1]), "--text-column"),
         (saved(Y, [""] * 6, range(6), header=["label", "text", "n"]), '"text" is empty'),
+        (saved(Y, [""] * 6, header=["label", "text"]), '"text" is empty'),
         (saved([1] * 6, TEXTS), "only one class"),
         ("just one column\nof words\n", "--delimiter"),
         ('{"text": "a", "label": 1}\n{"text": "b",\n', "line 2: this is not valid JSON"),
