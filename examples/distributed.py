@@ -60,8 +60,8 @@ def compare(weigh: bool) -> bool:
 
     passed = True
     if dist.get_rank() == 0:
-        full_batch = ({k: v for k, v in step.items() if k != "rows"} for step in model.steps(X, y))
-        report = compare_training(run, full_batch, raise_exception=False)
+        full_batch = model.steps(X, y)
+        report = compare_training(run, full_batch, rename={"rows": None}, raise_exception=False)
         print(report, flush=True)
         passed = bool(report)
     for _ in run:  # a comparison stops at the first fault, but the others wait for this process

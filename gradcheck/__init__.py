@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from gradcheck.searching import search, strategy
     from gradcheck.subject.binding import Surrogate
     from gradcheck.subject.manual import Manual
-    from gradcheck.training import compare_training
+    from gradcheck.training import compare_training, record, snapshot
 
 __all__ = [
     "Finding",
@@ -21,7 +21,9 @@ __all__ = [
     "check",
     "compare_training",
     "parity",
+    "record",
     "search",
+    "snapshot",
     "strategy",
 ]
 
@@ -35,7 +37,9 @@ _HOMES = {
     "check": "checking",
     "compare_training": "training",
     "parity": "devices",
+    "record": "training",
     "search": "searching",
+    "snapshot": "training",
     "strategy": "searching",
 }
 

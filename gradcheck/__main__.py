@@ -1,5 +1,5 @@
 import sys
 
-from gradcheck.suite.cli import main
+from gradcheck.cli import main
 
 sys.exit(main())

@@ -12,9 +12,9 @@ import torch
 
 import torch_port
 from gradcheck import Manual, Report, check, compare_training, parity, search
-from gradcheck.arrays import to_numpy
 from gradcheck.suite.cases import Case, Variant, iris
 from gradcheck.suite.result import Result
+from gradcheck.training.values import read
 from reference.classifier import Classifier
 from reference.types import Array
 
@@ -109,6 +109,6 @@ def _gap(examples: Iterable[tuple[Variant, Inputs]], device: str = "cpu") -> flo
         variant.twin(**tensors).backward()
         claims = variant.by_hand(**inputs)[1]
         claimed = np.concatenate(list(claims.values()), axis=None)
-        true = np.concatenate([to_numpy(tensors[name].grad) for name in claims], axis=None)
+        true = np.concatenate([read(tensors[name].grad).array for name in claims], axis=None)
         gaps.append(np.abs(claimed - true).max() / np.abs(true).max(initial=1))
     return float(np.max(gaps))

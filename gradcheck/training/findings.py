@@ -1,110 +1,114 @@
-"""Putting into words how two runs part."""
+"""Putting into words where two runs part."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
-from gradcheck import arrays
-from gradcheck.patterns import Pattern, Truth, explain
 from gradcheck.report import Finding
-from gradcheck.training.push import Push, shares
-from gradcheck.training.ramp import Ramp
-from gradcheck.training.runs import Value
-from gradcheck.training.track import Reading, Track
-
-SOURCES = ("run", "other")
+from gradcheck.training import causes
+from gradcheck.training.noise import Noise
+from gradcheck.training.runs import LABELS, Pair
+from gradcheck.training.track import Track, ratio
 
 
-def jump(step: int, track: Track, allowed: float) -> Finding:
+def jump(step: int, track: Track, noise: Noise) -> Finding:
+    wrong = np.count_nonzero(abs(track.now.added) > track.bound)
+    count = f" in {wrong} of {track.length} entries" * (track.length > 1)
+    return _explained(_parting(step, track.name, f"differs{count}"), track, noise, track.bound)
+
+
+def push(step: int, track: Track, noise: Noise) -> Finding:
+    return _explained(_parting(step, track.name, "differs steadily"), track, noise, None)
+
+
+def dated(finding: Finding, step: int) -> Finding:
+    """The same, for a push that began at another step than that of its worst entry."""
+    summary = finding.summary.replace(f"step {finding.step}:", f"step {step}:", 1)
+    index = finding.index if step == finding.step else None
+    return replace(finding, step=step, summary=summary, index=index)
+
+
+def misshapen(step: int, name: str, pair: Pair) -> Finding:
+    a, b = pair.a.array.shape, pair.b.array.shape
+    if a == b:
+        return replace(_parting(step, name, "is complex in one run only"), kind="dtype")
+    finding = _parting(step, name, f"has shape {a} in run and {b} in other")
+    if a == b[::-1]:
+        return replace(finding, kind="transpose", cause=causes.transposing(name))
+    return replace(finding, kind="shape")
+
+
+def unequal(step: int, name: str, pair: Pair) -> list[Finding]:
+    """For whole numbers, which do not round."""
+    a, b = pair.a.array, pair.b.array.reshape(pair.a.array.shape)
+    if not (count := np.count_nonzero(wrong := a != b)):
+        return []
+    finding = _parting(step, name, "differs" + f" in {count} of {a.size} entries" * (a.size > 1))
+    return [_at(finding, a, b, wrong.argmax())]
+
+
+def non_finite(step: int, name: str, pair: Pair) -> tuple[Finding, bool]:
+    """Also whether both runs are."""
+    a, b = pair.a.array, pair.b.array.reshape(pair.a.array.shape)
+    ours, theirs = ~np.isfinite(a), ~np.isfinite(b)
+    both = bool(ours.any() and theirs.any())
+    where = "both runs" if both else LABELS[bool(theirs.any())]
+    summary = f"at step {step}, `{name}` is not finite in {where}"
+    cause = "a rate that is too high, an overflow, log(0) or 0/0"
+    finding = Finding(name, "non-finite", summary, sources=LABELS, cause=cause, step=step)
+    return _at(finding, a, b, (ours | theirs).argmax()), both
+
+
+def in_order(found: dict[Track, Finding]) -> list[Finding]:
+    """The earliest first, and a gradient before the weight that it moved.
+
+    One fault has one cause: that which the largest value bears out, among those that come first.
+    """
+    by_optimiser = any(t.role == "weight" and t.driver not in found for t in found)
+    by_optimiser |= not any(t.units and not t.carried for t in found)
+
+    def rank(track: Track) -> tuple[int, bool]:
+        moved = track.carried or track.driver is not None
+        return found[track].step or 0, track.role != "gradient" and moved != by_optimiser
+
+    def likeness(track: Track) -> tuple[bool, float]:
+        """Of values too small for their roles to be known, a gradient changes and differs more."""
+        unknown = track.role == "other"
+        return unknown and track.lasting, unknown * ratio(track.now.size, track.now.gap)
+
+    first = min(map(rank, found))
+    leaders = [t for t in found if rank(t) == first and (found[t].cause or t.matrix)]
+    witness = max(leaders, key=lambda t: (t.driver is not None, t.length), default=None)
+    cause = found[witness].cause if witness else ""
+    for track, finding in found.items():
+        if track.driver and track.driver in found:
+            pattern = f"it is moved by `{track.driver.name}`, which differs"
+            finding = replace(finding, kind="mismatch", pattern=pattern)
+        elif finding.step != first[0]:  # it may be a mere consequence
+            finding = replace(finding, kind="mismatch", pattern="", cause="")
+        found[track] = replace(finding, cause=cause * (finding.cause == cause))
+    order = sorted(found, key=lambda t: (rank(t), found[t].cause != cause, likeness(t)))
+    return [found[track] for track in order]
+
+
+def _parting(step: int, name: str, how: str) -> Finding:
+    summary = f"the runs part at step {step}: `{name}` {how}"
+    return Finding(name, "mismatch", summary, sources=LABELS, step=step)
+
+
+def _explained(finding: Finding, track: Track, noise: Noise, bound: float | None) -> Finding:
     now = track.now
-    wrong = int(np.count_nonzero(np.abs(now.difference) > allowed))
-    summary = f"the runs part at step {step}: `{track.name}` differs"
-    if len(now.a) > 1:
-        summary += f" in {wrong} of {len(now.a)} entries"
-    return _finding(step, track, now, summary, _pattern(track, allowed), allowed)
+    kind, pattern, cause = causes.explain(track, noise, bound)
+    finding = replace(finding, kind=kind, pattern=pattern, cause=cause, tolerance=bound)
+    a, b = ((v.view(complex) if track.complex else v).reshape(track.shape) for v in (now.a, now.b))
+    worst = abs(now.added if track.carried else now.difference).argmax()
+    return _at(finding, a, b, worst // (1 + track.complex))
 
 
-def steady(track: Track, push: Push) -> Finding:
-    summary = f"the runs part at step {push.step}: `{track.name}` is pushed steadily apart"
-    pattern = _along(push.shares) if len(track.now.a) > 2 else Pattern("mismatch")
-    return _finding(push.step, track, push.first, summary, pattern, None)
-
-
-def ramp(found: Ramp) -> Finding:
-    assert found.start is not None
-    (step, first), track = found.start, found.track
-    summary = f"the runs part at step {step}: `{track.name}` is pushed ever harder apart"
-    description = f"run's update is {1 + found.shares[0]:.6g} times other's, and"
-    description += f" {1 + found.shares[-1]:.6g} times {len(found.shares) - 1} steps later"
-    pattern = Pattern("scale", description, "a learning-rate schedule in one run only")
-    return _finding(step, track, first, summary, pattern, None)
-
-
-def non_finite(step: int, track: Track) -> Finding:
-    a, b = (~np.isfinite(values) for values in (track.now.a, track.now.b))
-    where = "both runs" if a.any() and b.any() else SOURCES[int(b.any())]
-    summary = f"at step {step}, `{track.name}` is not finite in {where}"
-    pattern = Pattern("non-finite", "", "a rate that is too high, an overflow, log(0) or 0/0")
-    return _finding(
-        step,
-        track,
-        track.now._replace(difference=(a | b).astype(np.float64)),
-        summary,
-        pattern,
-        None,
-    )
-
-
-def misshapen(step: int, name: str, a: Value, b: Value) -> Finding:
-    summary = (
-        f"the runs part at step {step}: `{name}` has shape {a.form.shape} in run "
-        f"and {b.form.shape} in other"
-    )
-    kind = "transpose" if a.form.shape == b.form.shape[::-1] else "shape"
-    return Finding(name, kind, summary, sources=SOURCES, step=step)
-
-
-def _pattern(track: Track, allowed: float) -> Pattern:
-    now, shape = track.now, track.form.shape
-    rivals = []
-    if len(shape) == 2 and shape[0] == shape[1] and track.form.parts == 1:
-        transposed = Pattern("transpose", "one is the other's transpose")
-        rivals.append((transposed, now.a.reshape(shape).T.ravel()))
-    pattern = explain(now.a, Truth(now.b, allowed), rivals=rivals)
-    slight = pattern.kind == "mismatch" or now.gap < 0.01 * now.size
-    if slight and track.steps > 1 and len(now.a) > 2 and (fitting := shares(track, 0.999)):
-        return _along(fitting)
-    if pattern.kind == "scale" and now.gap < 0.01 * now.size:
-        pattern = pattern._replace(cause="weight decay or an epsilon in one run only")
-    return pattern._replace(description=pattern.description.replace("the truth", "other's"))
-
-
-def _along(fitting: dict[str, float]) -> Pattern:
-    if share := fitting.get("update"):
-        description = f"run's update is {1 + share:.6g} times other's"
-        return Pattern("scale", description, "another learning rate, or its schedule a step off")
-    if share := fitting.get("value"):
-        description = f"a step adds {share:.2g} times the value itself to run, and not to other"
-        return Pattern("mismatch", description, "weight decay in one run only")
-    return Pattern("mismatch", "the gap grows in one direction", "a small term in one run only")
-
-
-def _finding(
-    step: int, track: Track, at: Reading, summary: str, pattern: Pattern, allowed: float | None
-) -> Finding:
-    worst = np.abs(arrays.shaped(at.difference, track.form)).argmax()
-    index = tuple(int(i) for i in np.unravel_index(worst, track.form.shape))
-    actual, expected = (arrays.shaped(values, track.form)[index].item() for values in at[:2])
-    return Finding(
-        track.name,
-        pattern.kind,
-        summary,
-        index,
-        actual,
-        expected,
-        allowed,
-        SOURCES,
-        pattern.description,
-        pattern.cause,
-        step,
-    )
+def _at(finding: Finding, a: NDArray[Any], b: NDArray[Any], place: Any) -> Finding:
+    index = tuple(int(i) for i in np.unravel_index(place, a.shape))
+    return replace(finding, index=index, actual=a[index].item(), expected=b[index].item())

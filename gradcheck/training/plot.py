@@ -43,6 +43,8 @@ def draw(
             outcome += f" at step {report.findings[0].step}"
             for axes in above, below:
                 axes.axvline(report.findings[0].step, color="tab:red", linestyle=":")
+        elif not report:
+            below.axvspan(report.figures["proven"], report.figures["steps"], color="0.9")
         above.set_title(f"{title}: {outcome}" if title else outcome)
     figure.savefig(path, dpi=120)
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from gradcheck.suite import agreement, cases, runner
-from gradcheck.suite.cli import main
+from gradcheck.cli import main
 from reference import losses, network
 from reference.descent import Descent
 

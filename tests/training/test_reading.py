@@ -11,9 +11,9 @@ import pytest
 import scipy.sparse
 import torch
 
+from gradcheck import compare_training
 from gradcheck.report import GradcheckError
-from gradcheck.training import compare_training
-from tests.gradcheck.runs import (
+from tests.training.runs import (
     first_finding,
     train,
 )
@@ -122,7 +122,7 @@ def test_reading_stops_where_the_runs_part_unless_they_are_plotted(tmp_path):
 
 def test_numpy_runs_do_not_import_torch():
     code = (
-        "import sys; from gradcheck.training import compare_training;"
+        "import sys; from gradcheck import compare_training;"
         "compare_training(iter([{'a': 1.0}]), iter([{'a': 1.0}]));"
         "assert 'torch' not in sys.modules"
     )

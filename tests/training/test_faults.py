@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from gradcheck.training import compare_training
-from tests.gradcheck.runs import f32, f64, first_finding, train
+from gradcheck import compare_training
+from tests.training.runs import f32, f64, first_finding, train
 
 
 @pytest.mark.parametrize("dtype", [f32, f64])
@@ -33,7 +33,7 @@ def test_a_fault_is_found_at_its_first_step(fault, settings, name, kind, at, dty
 def test_a_steady_push_is_explained():
     slow = {"rate": 0.01, "gradients": False}
     wrong = train(f32, fault="rate", at=10, **slow)
-    rate = compare_training(wrong, train(**slow), raise_exception=False).findings[-1]
+    rate = first_finding(wrong, train(**slow))
     assert float(rate.pattern.split()[3]) == pytest.approx(1.001, abs=1e-4)
     decay = first_finding(train(f32, fault="no decay", at=10, **slow), train(**slow))
     assert "weight decay" in decay.cause
@@ -72,3 +72,22 @@ def test_a_cosine_schedule_in_one_run_fails_though_it_fades_in(period, dtype):
     (finding,) = compare_training(cosine, run(lambda step: 1), raise_exception=False).findings
     assert "schedule" in finding.cause
     assert finding.step < 10
+
+
+@pytest.mark.parametrize("bystander", [1e12, np.full(4, -1e9)], ids=["a count", "a mask"])
+def test_a_huge_value_beside_them_excuses_nothing(bystander):
+    def run(last):
+        return [{"loss": f32(loss), "huge": bystander + 0} for loss in (3.1, 2.7, last)]
+
+    assert first_finding(run(2.3), run(1.3)).input == "loss"
+
+
+@pytest.mark.parametrize("hidden", [(), (16,)])
+def test_the_gradient_is_blamed_first_wherever_it_stands(hidden):
+    def weights_first(run):
+        return (dict(reversed(step.items())) for step in run)
+
+    runs = train(hidden=hidden, fault="doubled", at=5), train(hidden=hidden)
+    report = compare_training(*map(weights_first, runs), raise_exception=False)
+    assert [finding.input for finding in report.findings] == ["dW0", "W0"]
+    assert "moved by `dW0`" in report.findings[1].pattern

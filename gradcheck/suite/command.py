@@ -1,32 +1,19 @@
-"""The command line. Everything heavy is imported after the arguments are read."""
+"""The suite as a command."""
 
 from __future__ import annotations
 
-import argparse
-from collections.abc import Sequence
+import sys
+from argparse import ArgumentParser, Namespace
+from importlib import import_module
+from pathlib import Path
+
+from gradcheck.suite import output
+from gradcheck.training import plot
+
+MODELS = "reference", "torch_port"
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
-        prog="gradcheck",
-        description="Hold a hand-derived NumPy perceptron, logistic regression and MLP against "
-        "PyTorch's loss.backward(). Exits 1 unless every check that ran has passed.",
-        epilog="To check your own code: from gradcheck import check",
-    )
-    parser.add_argument(
-        "--device",
-        choices=("auto", "cpu", "cuda"),
-        default="auto",
-        help="auto (the default) runs the CUDA checks if there is a GPU; cuda insists on them; "
-        "cpu skips them",
-    )
-    parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
-    parser.add_argument("--plot", metavar="FILE", help="draw the training runs (.png, .svg, .pdf)")
-    options = parser.parse_args(arguments)
-
-    from gradcheck.suite import output
-    from gradcheck.training import plot
-
+def execute(options: Namespace, parser: ArgumentParser) -> int:
     if options.plot is not None:
         try:
             plot.check_path(options.plot)
@@ -34,6 +21,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             parser.error(str(error))
 
     with output.progress() as show:
+        if problem := _import_models():
+            parser.error(problem)
         from gradcheck.suite import runner
 
         no_cuda = "--device cpu" if options.device == "cpu" else runner.why_no_cuda()
@@ -52,3 +41,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except (OSError, ValueError) as error:
             parser.exit(1, f"gradcheck: the plot could not be written: {error}\n")
     return int(any(result.verdict not in ("pass", "skipped") for result in results))
+
+
+def _import_models() -> str:
+    """From beside this package, where a user's own reference.py cannot stand in for them.
+
+    Returns what is wrong if another module has taken one of their names already.
+    """
+    home = Path(__file__).resolve().parents[2]
+    sys.path.insert(0, str(home))
+    try:
+        for name in MODELS:
+            origin = Path(import_module(name).__file__ or name).resolve()
+            if origin != (home / name / "__init__.py").resolve():
+                return f"the suite needs its own `{name}`, but {origin} has that name: rename it"
+    finally:
+        sys.path.remove(str(home))
+    return ""

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import torch
 
-from gradcheck.training import compare_training
+from gradcheck import compare_training
 
 f32, f64 = np.float32, np.float64
 
@@ -65,7 +65,14 @@ def train(
 
 
 def train_torch(
-    dtype=torch.float32, *, norm=False, widen=False, doubled_from=None, steps=30, momentum=0.9
+    dtype=torch.float32,
+    *,
+    norm=False,
+    widen=False,
+    doubled_from=None,
+    steps=30,
+    momentum=0.9,
+    backwards=False,
 ):
     torch.manual_seed(0)
     X = torch.randn(256, 8)
@@ -77,6 +84,7 @@ def train_torch(
     optimizer = torch.optim.Adam(net.parameters(), betas=(momentum, 0.999))
     for t in range(steps):
         rows = torch.randperm(256)[:64]
+        rows = rows.flip(0) if backwards else rows
         optimizer.zero_grad()
         loss = torch.nn.functional.cross_entropy(net(X[rows].to(dtype)), y[rows])
         loss.backward()
@@ -114,7 +122,7 @@ def losses(run):
     return ({"loss": step["loss"]} for step in run)
 
 
-def first_finding(run, other):
-    report = compare_training(run, other, raise_exception=False)
+def first_finding(run, other, **options):
+    report = compare_training(run, other, raise_exception=False, **options)
     assert report.verdict == "fail", report
     return report.findings[0]

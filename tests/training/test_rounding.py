@@ -6,8 +6,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gradcheck.training import compare_training
-from tests.gradcheck.runs import (
+from gradcheck import compare_training
+from tests.training.runs import (
     f32,
     f64,
     first_finding,
@@ -54,16 +54,22 @@ def test_a_long_run_in_float32_passes_and_states_its_drift():
     assert report.resolution < 1e-3
 
 
-def test_chaos_passes_but_says_where_it_stopped_seeing():
-    def orbit(dtype):
+def test_chaos_is_proven_only_so_far_and_sync_proves_the_rest():
+    def orbit(dtype, rate=3.9):
         x = np.array([0.2, 0.3, 0.4, 0.6], dtype)
-        for _ in range(100):
-            x = dtype(3.9) * x * (1 - x)
+        for step in range(100):
+            x[:] = dtype(rate if step >= 80 else 3.9) * x * (1 - x)
             yield {"x": x}
 
-    report = compare_training(orbit(f32), orbit(f64))
-    assert report.figures["drift"] > 0.5
-    assert "could have hidden any fault" in report.notes[0]
+    report = compare_training(orbit(f32), orbit(f64), raise_exception=False)
+    assert report.verdict == "inconclusive"
+    assert (
+        f"Proven for {report.figures['proven']} of 100 steps, judged in float32" in report.summary
+    )
+    assert 10 < report.figures["proven"] < 80
+    assert "sync=True" in report.next_step
+    assert compare_training(orbit(f32), orbit(f64), sync=True).resolution < 1e-3
+    assert first_finding(orbit(f32), orbit(f64, 3.89), sync=True).step == 80
 
 
 def test_a_relu_rounded_to_the_other_side_is_not_a_fault():
@@ -86,7 +92,7 @@ def test_a_gradient_that_cancels_to_noise_is_not_a_fault(adam):
 
 def test_adam_on_pure_noise_is_named_as_unchecked_and_hides_nothing_else():
     report = compare_training(train_torch(norm=True), train_torch(torch.float64, norm=True))
-    assert list(report.unchecked) == ["0.bias"]
+    assert list(report.unchecked) == ["0.bias.grad", "0.bias"]
     wrong = train_torch(norm=True, doubled_from=20)
     finding = first_finding(wrong, train_torch(torch.float64, norm=True))
     assert (finding.step, finding.input) == (20, "0.weight.grad")
@@ -125,8 +131,8 @@ def test_a_bias_that_nothing_depends_on_is_recognised_without_gradients():
 
     assert list(compare_training(run(torch.float32), run(torch.float64)).unchecked) == ["0.bias"]
     assert first_finding(run(torch.float32, doubled_from=20), run(torch.float64)).step == 20
-    too_short = first_finding(run(torch.float32, steps=2), run(torch.float64, steps=2))
-    assert (too_short.step, too_short.input) == (0, "0.bias")
+    too_short = run(torch.float32, steps=2), run(torch.float64, steps=2)
+    assert compare_training(*too_short, raise_exception=False).verdict == "inconclusive"
 
 
 @pytest.mark.parametrize("name", ["0.bias", "2.bias"])
@@ -135,17 +141,25 @@ def test_a_bias_that_is_merely_off_is_not_taken_for_one(name):
         for step in without_gradients(train_torch()):
             yield step | {name: step[name] + 1e-3 * torch.linspace(-0.3, 1, len(step[name]))}
 
-    finding = first_finding(shifted(), without_gradients(train_torch(torch.float64)))
-    assert (finding.step, finding.input) == (0, name)
+    other = without_gradients(train_torch(torch.float64))
+    report = compare_training(shifted(), other, raise_exception=False)
+    assert not report
+    assert f"`{name}`" in str(report).splitlines()[0]
 
 
-def test_adams_first_step_may_magnify_the_rounding_of_one_tiny_gradient():
-    def run(last):
-        db = np.array([0.3, -0.2, 0.1, -0.4, 0.2, last], f32)
-        return [{"loss": f32(0.7), "b": -1e-3 * db / (abs(db) + f32(1e-8))}]
+def test_adam_may_magnify_the_rounding_of_one_tiny_gradient_but_not_at_every_step():
+    def run(stray_steps):
+        rng, W = np.random.default_rng(0), np.ones((20, 20), f32)
+        for step in range(12):
+            update = rng.choice(f32([-1e-3, 1e-3]), W.shape)
+            update[3, 4] *= 0.5 if step in stray_steps else 1
+            W -= update
+            yield {"W": W}
 
-    assert compare_training(run(5e-8), run(5.1e-8))
-    assert first_finding(run(5e-8), run(-5e-8)).input == "b"
+    report = compare_training(run([0]), run([]))
+    assert report.resolution == pytest.approx(0.5 / 20, 0.01)  # the entry's share of the update
+    always = compare_training(run(range(12)), run([]), raise_exception=False)
+    assert not always
 
 
 def test_a_relu_at_its_kink_is_recognised_in_a_wide_layer():
@@ -178,7 +192,7 @@ def test_a_loss_in_16_bits_is_recognised_behind_item():
     assert first_finding([{"loss": 0.75}], [{"loss": 0.7501}]).step == 0
 
 
-def test_float32_gradients_under_float64_weights_pass():
+def test_float32_gradients_under_float64_weights_must_be_declared():
     def run(dtype):
         rng = np.random.default_rng(0)
         X, y, w, velocity = rng.normal(size=(200, 30)), rng.normal(size=200), np.ones(30), 0
@@ -189,7 +203,8 @@ def test_float32_gradients_under_float64_weights_pass():
             w = w - 0.03 * velocity
             yield {"loss": np.mean(error.astype(f64) ** 2), "w": w}
 
-    assert compare_training(run(f32), run(f64)).figures["drift"] < 1e-5
+    assert "precision=" in compare_training(run(f32), run(f64), raise_exception=False).next_step
+    assert compare_training(run(f32), run(f64), precision="float32").figures["drift"] < 1e-5
 
 
 def test_noise_in_one_gradient_does_not_excuse_another():
@@ -201,7 +216,24 @@ def test_noise_in_one_gradient_does_not_excuse_another():
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("widen", [False, True], ids=["declared", "hidden in float64"])
 def test_low_precision_passes_and_a_fault_in_it_does_not(dtype, widen):
-    assert compare_training(train_torch(dtype, widen=widen), train_torch(torch.float64))
+    assert compare_training(train_torch(dtype, widen=widen), train_torch(dtype, backwards=True))
     wrong = train_torch(dtype, widen=widen, doubled_from=0)
     finding = first_finding(wrong, train_torch(torch.float64))
     assert (finding.step, finding.input) == (0, "0.weight.grad")
+
+
+def test_weights_that_are_too_coarse_for_their_updates_prove_nothing():
+    report = compare_training(train_torch(torch.bfloat16), train_torch(), raise_exception=False)
+    assert (report.verdict, report.figures["precision"]) == ("inconclusive", "bfloat16")
+
+
+def test_a_supposed_kink_that_stays_in_its_unit_is_a_fault():
+    def run(dtype, broken):
+        for number, step in enumerate(train(dtype, hidden=(512,), rate=0.01, steps=20)):
+            if broken and number >= 10:
+                step = step | {name: step[name].copy() for name in ("dW0", "db0")}
+                step["dW0"][:, -1] = step["db0"][-1] = 0
+            yield step
+
+    finding = first_finding(run(f32, True), run(f64, False))
+    assert (finding.step, finding.input, finding.kind) == (10, "dW0", "zero")
