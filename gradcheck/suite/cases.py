@@ -74,6 +74,10 @@ class Case:
     settings: dict[str, Any]
     """For the run on Iris."""
 
+    @property
+    def has_rule(self) -> bool:
+        return self.kind is reference.Perceptron
+
     def model(self) -> Any:
         return self.kind(epochs=10, decay=0.9, l2=0.01, patience=None, **self.settings)
 
