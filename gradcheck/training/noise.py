@@ -13,7 +13,7 @@ from statistics import median_high
 
 from gradcheck.training import policy
 from gradcheck.training.precision import Precision
-from gradcheck.training.track import Track, norm, ratio, recent
+from gradcheck.training.track import Track, norm, peak, ratio, recent
 from gradcheck.training.values import EPS
 
 
@@ -193,8 +193,8 @@ class Noise:
         layers = (_share([t]) for t in self.gradients if t.matrix and not self.is_noise(t))
         self.past.levels.append(max(layers, default=0.0))
         for track in self.tracks:
-            jump = track.now.jump if track.strayed is None else min(track.now.jump, track.bound)
-            track.jumps.append(jump)
+            now, strayed = track.now, track.strayed
+            track.jumps.append(now.jump if strayed is None else peak(now.added * ~strayed))
 
     def _drift(self) -> float:
         telling = [t for t in self.tracks if t.idle is None]

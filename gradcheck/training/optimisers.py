@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from gradcheck.training import policy
 from gradcheck.training.noise import Noise
-from gradcheck.training.track import Track, Vector, ratio
+from gradcheck.training.track import Track, Vector, norm, ratio
 
 
 def widened(track: Track, noise: Noise, wrong: Collection[Track]) -> Vector:
@@ -119,7 +119,9 @@ def _could_follow(track: Track, gradient: Track, noise: Noise) -> bool:
 def _driver(track: Track, bounds: Vector, noise: Noise, wrong: Collection[Track]) -> Track | None:
     """A gradient whose noise accounts for the gap, where `Roles` had too few signs to go by."""
     added = track.now.added
-    over = abs(added) > np.minimum(bounds, policy.NOISE * _stride(track) + bounds - track.bound)
+    # Within its bound, only a weight whose update is mostly noise needs one.
+    slack = max(track.bound - policy.NOISE * _stride(track), 0) * track.updated
+    over = abs(added) > bounds - slack
     if noise.is_noise(track) or not over.any():
         return None
     best, least, taken = None, policy.OPPOSED, {t.driver for t in noise.tracks}
@@ -134,6 +136,9 @@ def _driver(track: Track, bounds: Vector, noise: Noise, wrong: Collection[Track]
             )
         pulls = t.pull[over], t.pull[over] - t.now.difference[over]  # this step's, and the last
         opposed = max(-float(np.sign(pull * added[over]).mean()) for pull in pulls)
+        # A few signs say little, but that the gradient's gap lies in those very entries says much.
+        if over.mean() <= policy.FEW_UNITS and t.now.gap:
+            opposed = max(opposed, (norm(t.now.difference[over]) / t.now.distance) ** 2)
         if fits and opposed > least:
             best, least = t, opposed
     return best
