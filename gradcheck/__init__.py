@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from gradcheck.searching import search, strategy
     from gradcheck.backends.twins import Surrogate, Twin
     from gradcheck.manual.conventions import Manual
-    from gradcheck.training import compare_training
+    from gradcheck.training import compare_training, record, snapshot
 
 __all__ = [
     "Finding",
@@ -22,7 +22,9 @@ __all__ = [
     "check",
     "compare_training",
     "parity",
+    "record",
     "search",
+    "snapshot",
     "strategy",
 ]
 
@@ -37,7 +39,9 @@ _HOMES = {
     "check": "checking",
     "compare_training": "training",
     "parity": "devices",
+    "record": "training",
     "search": "searching",
+    "snapshot": "training",
     "strategy": "searching",
 }
 
