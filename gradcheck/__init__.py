@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from gradcheck.backends.twins import Surrogate, Twin
     from gradcheck.manual.conventions import Manual
     from gradcheck.training import compare_training, record, snapshot
+    from gradcheck.watching.watch import watch
 
 __all__ = [
     "Finding",
@@ -26,6 +27,7 @@ __all__ = [
     "search",
     "snapshot",
     "strategy",
+    "watch",
 ]
 
 # Each name is imported on first use, so that `--help` waits for neither NumPy nor Hypothesis.
@@ -43,6 +45,7 @@ _HOMES = {
     "search": "searching",
     "snapshot": "training",
     "strategy": "searching",
+    "watch": "watching.watch",
 }
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from argparse import ArgumentParser
+from argparse import REMAINDER, ArgumentParser
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import NamedTuple
@@ -53,6 +53,24 @@ def _compare_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
 
 
+def _run_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--passes",
+        metavar="N",
+        type=int,
+        default=3,
+        help="stop the script after N backward passes (default: 3); 0 lets it run to its end",
+    )
+    parser.add_argument(
+        "--ignore", metavar="OP", action="append", default=[], help="an op that is wrong on purpose"
+    )
+    parser.add_argument("--save", metavar="FOLDER", help="write the failing inputs there")
+    parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
+    parser.add_argument("-m", dest="module", action="store_true", help="SCRIPT names a module")
+    parser.add_argument("script", metavar="SCRIPT")
+    parser.add_argument("arguments", metavar="...", nargs=REMAINDER, help="the script's own")
+
+
 SUITE = Command(
     "Hold a hand-derived NumPy perceptron, logistic regression and MLP against PyTorch's "
     "loss.backward(). Exits 1 unless every check that ran has passed.",
@@ -60,6 +78,12 @@ SUITE = Command(
     "gradcheck.suite.command",
 )
 SUBCOMMANDS = {
+    "run": Command(
+        "Run a script, and check each autograd.Function and custom_op on the inputs that it gets. "
+        "Exits 1 on a fault, and 3 if there is no op, one is inconclusive, or the script fails.",
+        _run_arguments,
+        "gradcheck.watching.command",
+    ),
     "compare": Command(
         "Find the first step at which two recorded training runs part. Exits 1 unless they agree.",
         _compare_arguments,

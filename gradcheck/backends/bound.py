@@ -213,4 +213,4 @@ class Bound(Operator):
         self.x, self._infinite = subject.x, subject._infinite
         self.fixed, self.masked, self.symmetric = subject.fixed, subject.masked, subject.symmetric
         self.outputs, self.slots = subject.outputs, subject.slots
-        self.ties = subject.ties
+        self.ties, self.idle = subject.ties, subject.idle

@@ -19,7 +19,13 @@ from gradcheck.report import printable
 _lock = threading.RLock()
 """Generators and torch's settings belong to the process, so checks take turns."""
 _QUIET_SECONDS, _REDRAW_SECONDS = 2.0, 0.2
+_open: list[Session] = []
 _GOLDEN, _SEEDS = 2654435761, 2**31
+
+
+def is_checking() -> bool:
+    """Whether a check is running, whose own calls are of no interest to `watch`."""
+    return bool(_open)
 
 
 class Session(ExitStack):
@@ -35,6 +41,8 @@ class Session(ExitStack):
 
     def __enter__(self) -> Session:
         self.enter_context(_lock)
+        _open.append(self)
+        self.callback(_open.pop)
         # Probes leave the domain on purpose, and what they find there is in the report.
         self.enter_context(warnings.catch_warnings(action="ignore"))
         self.enter_context(np.errstate(all="ignore"))

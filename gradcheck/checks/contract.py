@@ -52,7 +52,7 @@ def open_case(
             raise
         reason = f"it communicates with other processes ({error}), so one alone cannot judge it"
         step = "check the work on either side of the collective, or whole runs with compare_training"
-        ledger.doubts.append(Doubt("", reason, step, everywhere=True))
+        ledger.doubts.append(Doubt("", reason, step, everywhere=True, outside=True))
         return None
     for name in tape.overwritten:
         if name not in overwrites:

@@ -17,6 +17,7 @@ from gradcheck.report import listed
 
 
 def look_elsewhere(point: Point) -> None:
+    least = min(point.own.precision.eps ** (1 / 3), policy.FLOAT32.negligible) * (not point.floors.excused)
     for place, x, u in _places(point):
         claim = point.own.at(x, u, nearby=x is None)
         if claim is None and x is not None:  # zeros may lie on the edge of the domain
@@ -24,8 +25,10 @@ def look_elsewhere(point: Point) -> None:
         if claim:
             there = Ledger(point.ledger.accuracy)
             Point(claim, point.operator, point.oracles, there, faults_only=True).judge()
-            point.ledger.faults += [findings.prefixed(place, fault) for fault in there.faults]
-            if there.faults:
+            # Digits lost at a point of our own choosing are not the author's concern.
+            faults = [f for f in there.faults if x is None or not (f.nature == "rounding" or f.share < least)]
+            point.ledger.faults += [findings.prefixed(place, fault) for fault in faults]
+            if faults:
                 return
 
 

@@ -15,7 +15,7 @@ from gradcheck.core.policy import Precision
 from gradcheck.core.vectors import Vector
 from gradcheck.oracles.differences import Terrain
 from gradcheck.oracles.directional import Differences, Irregular
-from gradcheck.oracles.subgradient import Surroundings, judge_choice
+from gradcheck.oracles.subgradient import MEETING, Surroundings, judge_choice
 
 
 def by_differences(claim: Claim, terrain: Terrain, floors: Floors, **options: Any) -> list[Evidence]:
@@ -47,6 +47,12 @@ def by_differences(claim: Claim, terrain: Terrain, floors: Floors, **options: An
             small = loose and floors.is_negligible(slot, bound, precision, by_differences=True)
             choice = replace(choice, size=size, bound=bound, negligible=small, confirmed=False)
         merged.append(choice)
+    # The kink may lie in other inputs, or be a tight bend. Then these have a slope of their own.
+    loose = [e.name for e in merged if not e.confirmed and e.widest == MEETING and e.resolution > policy.GOOD_ENOUGH]
+    if loose and not options.get("faults_only"):
+        alone = Differences(claim, terrain, floors, regular=True, **options).measure(loose)
+        sharper = {e.name: e for e in alone if not e.confirmed}
+        merged = [min(e, sharper.get(e.name, e), key=lambda e: e.bound) for e in merged]
     return merged
 
 

@@ -59,7 +59,7 @@ def _examine(
     if opened is None:
         return ledger, None
     claim, operator, tape = opened
-    unused = [slot.name for slot in tape.missing if operator.disconnects]
+    operator.idle = frozenset(slot.name for slot in tape.missing if operator.disconnects)
     try:
         twin = twin_of(operator) if twin_of else None
     except Malformed as fault:
@@ -75,7 +75,7 @@ def _examine(
             try_uses(opened, point.floors, ledger, request.overwrites)
         if request.uses and not ledger.faults and "jvp" in operator.rules:
             try_forward_mode(claim, point.floors, ledger)
-    for name in unused:
+    for name in sorted(operator.idle):
         if name in ledger.small and name in ledger.agreed:
             del ledger.small[name]
             ledger.proven.pop(name, None)

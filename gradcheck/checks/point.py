@@ -130,7 +130,7 @@ class Point:
         if any(rule(evidence) in suspect for evidence in found) and not self._repeats(claim):
             reason = "each call gives another output, so there is no slope to measure"
             step = "pass the generator among the inputs, or seed it inside the function"
-            self.ledger.doubts.append(Doubt("", reason, step, everywhere=True))
+            self.ledger.doubts.append(Doubt("", reason, step, everywhere=True, outside=True))
             return []
         return found
 

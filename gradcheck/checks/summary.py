@@ -37,6 +37,8 @@ def summarise(ledger: Ledger, name: str, operator: Bound | None, replay: str) ->
     doubts = doubts_of(ledger)
     judged = (ledger.agreed | {fault.name for fault in ledger.faults}) - {doubt.name for doubt in doubts}
     report = replace(report, checked=tuple(_in_order(judged, operator)), replay=replay)
+    if any(doubt.outside for doubt in doubts):
+        report.figures["outside"] = True
     if ledger.faults:
         source = operator.backward_name if operator else ""
         costly = [fault for fault in ledger.faults if fault.nature == "formula"][_MOST_DIAGNOSED:]

@@ -242,7 +242,7 @@ def single_uses(operator: Bound) -> Iterator[Use]:
         yield from _layout_uses(operator, "channels-last")
     if "hand-written" not in rules:
         return
-    if any(len(slot.shape) > 1 and slot.shape[0] > 1 for slot in inputs):
+    if operator.fixed is None and any(len(slot.shape) > 1 and slot.shape[0] > 1 for slot in inputs):
         yield Use("layouts", "an input is expanded", _expanded, _STRIDES, "x = x[:1].expand_as(x)", "layout")
     # A layer that sets `.grad` itself, as a re-entrant checkpoint does, only runs if an input needs one.
     for frozen in _subsets([s for s in operator.slots if "writes .grad" not in rules or s not in inputs]):

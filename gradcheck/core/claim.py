@@ -135,4 +135,6 @@ class Claim:
             values, extent = self.x[slot.span], self.extents[slot.name]
             displacement[slot.span] *= abs(values) + (values == 0) * extent.scale
             displacement[slot.span] += values * (share * self.probes.number() / 2)
+            if slot.name in self.operator.idle:
+                displacement[slot.span] = 0
         return displacement

@@ -70,6 +70,8 @@ class Doubt(NamedTuple):
     next_step: str
     everywhere: bool = False
     """Whether no other input could remove it."""
+    outside: bool = False
+    """Whether the subject depends on other processes, or on state that cannot be replayed."""
     of_twin: bool = False
     """Whether the output differs from the twin's, as other random draws would make it."""
 

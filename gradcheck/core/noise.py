@@ -17,10 +17,15 @@ from gradcheck.core.vectors import Slot, Vector, held, norm, xp
 
 
 def jittered(claim: Claim, share: float, count: int = policy.JITTERS) -> Iterator[Claim]:
-    """The claim at inputs and cotangents that are moved by this share of themselves."""
+    """The claim at inputs and cotangents that are moved by this share of themselves.
+
+    Where that leaves the domain, they move towards zero.
+    """
     for _ in range(count):
         u = held(claim.u * (1 + share * claim.probes.signed(claim.u)), claim.outputs)
-        if (there := claim.at(claim.moved(claim.scatter(share)), u)) is not None:
+        move = claim.scatter(share)
+        there = claim.at(claim.moved(move), u)
+        if there := there or claim.at(claim.moved(-abs(move) * xp(move).sign(claim.x)), u):
             yield there
 
 
@@ -97,7 +102,7 @@ class Floors:
     def dust(self, name: str, precision: Precision) -> float:
         """What cancelling leaves of a gradient that is zero, beside the largest of the others."""
         share = policy.OUTLIER * min(precision.eps, policy.FLOAT32.eps)
-        of_constant = max(share, policy.CANCELLED) * self._constant / self._claim.extents[name].scale
+        of_constant = max(share, policy.CANCELLED) * self._constant / min(self._claim.extents[name].scale, 1)
         return max(share * self._claim.reference(name), of_constant)
 
     def saturation(self, slot: Slot, precision: Precision) -> float:

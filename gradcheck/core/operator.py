@@ -59,6 +59,8 @@ class Operator(ABC):
     """Output entries that are set aside, and read as zero."""
     symmetric: tuple[Slot, ...] = ()
     """Matrices of which one triangle is read, and which must stay symmetric."""
+    idle: frozenset[str] = frozenset()
+    """Inputs that the graph does not reach, such as labels, which a jitter must leave alone."""
     stock: bool = False
     """Whether it is known to consist of the framework's own operations."""
 

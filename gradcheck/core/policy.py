@@ -14,8 +14,8 @@ class Precision(NamedTuple):
     """The smallest number that has all its digits."""
     largest: float
     harmless: float
-    """The share that may persist, as a rounded constant's does: one of float32 in float64, a few
-    hundred eps in float32 (fast intrinsics), one or two eps in half precision."""
+    """The share that may persist, as a rounded constant's does: one of float32 in float64, a
+    thousand eps in float32 (fast intrinsics), one or two eps in half precision."""
     loss_limit: float
     """The share at which rounding is itself a fault: max(sqrt(eps), 16 eps), half of the digits."""
     saturation: float
@@ -45,7 +45,7 @@ class Precision(NamedTuple):
 # fmt: off
 FLOAT64 = Precision("float64", 2.0**-52, 2.3e-308, 1.79e308, 1e-6, 1e-6, 1e-9, 1e-4,
                     1e-6, 16, 1e-4, 2e-5, 1)
-FLOAT32 = Precision("float32", 2.0**-23, 1.2e-38, 3.4e38, 3e-5, 3.5e-4, 1e-4, 4e-3,
+FLOAT32 = Precision("float32", 2.0**-23, 1.2e-38, 3.4e38, 1e-4, 3.5e-4, 1e-4, 4e-3,
                     3e-3, 4, 0.02, 0.01, 1)
 FLOAT16 = Precision("float16", 2.0**-10, 6.2e-5, 65504.0, 2e-3, 0.031, 2e-3, 4e-3,
                     0.06, 2, 0.18, 0.08, 3)
@@ -65,10 +65,12 @@ WORST_RESOLUTION = 0.5
 """A coarser bound would let half of a gradient go missing, and is no pass."""
 ENTRY_MARGIN = 3.0
 """From a gap over all entries to a bound: another cotangent may show the error that much larger."""
-DIRECTION_MARGINS = (800.0, 26.0, 8.0, 5.0, 4.0, 3.5)
-"""From the largest gap along m random directions to a bound. An error hides from each with
-probability 0.8 / K, so K = 0.8 * 1000**(1/m) leaves one chance in a thousand. The last three are
-rounded up, for the chance that the cotangent hides it."""
+DIRECTION_MARGINS = (800, 32, 12, 7.5, 5.7, 4.7, 4, 3.6, 3.3, 3, 2.9, 2.8, 2.7, 2.6, 2.5, 2.4)
+"""From the root mean square gap along m random directions to a bound that an error escapes once in
+a thousand times: sqrt(m / q), with q the 0.1% quantile of chi-squared with m degrees of freedom.
+It is raised by up to a fifth, because an error of rank one can hide from the cotangent too."""
+FEW_DIRECTIONS = 6
+"""More are taken only for a single input that would otherwise stay unresolved."""
 
 JITTERS = 4
 """Runs at nearby points from which noise is estimated; twice as many before a conviction."""

@@ -67,7 +67,7 @@ def factors_of(claim: Claim, operator: Any) -> Iterator[Factor]:
     bessel, root = "n and n - 1 mixed up, as in a variance", "a lost square root of a size"
     for count, fact in counts:
         n = count(shapes)
-        yield Factor(lambda s, count=count: count(s) / (count(s) - 1), f"that is {n}/{n - 1} or its inverse: {fact}", bessel, bessel)  # type: ignore[misc]
+        yield Factor(lambda s, count=count: count(s) / max(count(s) - 1, 1), f"that is {n}/{n - 1} or its inverse: {fact}", bessel, bessel)  # type: ignore[misc]
         yield Factor(lambda s, count=count: count(s) ** 0.5, f"that is the root of {n}: {fact}", root, root)  # type: ignore[misc]
         yield Factor(lambda s, count=count: count(s) / 2, f"that is half of {n}: {fact}", f"{_SUM}, and a lost 2", f"{_MEAN}, and a spare 2")  # type: ignore[misc]
     if len(claim.u) == 1:
@@ -82,7 +82,7 @@ def at_other_sizes(claim: Claim, operator: Any, slot: Slot) -> Iterator[tuple[Sh
         try:
             other = operator.with_leaves([_grown(each, size) for each in operator.leaves])
             tape = other.call(other.x)
-            u = held(claim.probes.signed(tape.y), tape.outputs) if len(tape.y) > 1 else claim.u
+            u = held(claim.probes.signed(tape.y), tape.outputs) if len(tape.y) + len(claim.y) > 2 else claim.u
             there = Claim(other, other.x, tape.y, tape.outputs, u, tape.vjp(u), claim.probes)
             there = there.at(there.moved(there.scatter(policy.FLOAT32.beside))) or there
             own = next(each for each in other.slots if each.name == slot.name)

@@ -154,7 +154,7 @@ def sweep(
         for new in _walk(line, start, first, downwards):
             if new.lasting and kinks:
                 new = new._replace(kink=0.0)
-            elif new.lasting and downwards and all(new.kink < CONFIDENCE * e.width for e in found):
+            elif downwards and _is_at_the_point(new, found, ratio):
                 return new
             found.append(new._replace(lasting=False))
             if (best := _most_trusted(line, terrain, found)) is None:
@@ -178,6 +178,12 @@ def _walk(line: Line, step: float, last: Secant | None, downwards: bool) -> Iter
         last = secant
 
 
+def _is_at_the_point(new: Estimate, longer: list[Estimate], ratio: float) -> bool:
+    """A kink that every step has seen, and that no shorter one would show to be a tight bend."""
+    last = new.step <= policy.FLOAT64.beside or new.kink < CONFIDENCE * ratio * new.blur
+    return new.lasting and last and all(new.kink < CONFIDENCE * e.width for e in longer)
+
+
 def _is_past_the_best(line: Line, terrain: Terrain, new: Estimate, best: Estimate, downwards: bool) -> bool:
     """Shorter steps cannot help once only rounding is left, nor longer ones once they bend."""
     quiet = CONFIDENCE * max(line.rounding, terrain.quiet)
@@ -193,7 +199,9 @@ def _is_fine(estimate: Estimate) -> bool:
 def _most_trusted(line: Line, terrain: Terrain, found: list[Estimate]) -> Estimate | None:
     rising = sorted(found)
     terrain.wobble = max(terrain.wobble, _hidden_rounding(line, rising))
-    quiet = max(policy.HIDDEN_ROUNDING, line.claim.precision.loss_limit)
+    precision = line.claim.precision
+    quiet = max(policy.HIDDEN_ROUNDING, min(precision.eps**0.5, policy.FLOAT32.loss_limit), CONFIDENCE * precision.eps)
+    residue = max((e.width * e.step for e in rising if e.step <= min(precision.jitter, policy.FLOAT32.jitter)), default=0.0)
     credible: list[Estimate] = []
     disturbance = terrain.wobble
     widths = [estimate.width for estimate in rising]
@@ -202,7 +210,7 @@ def _most_trusted(line: Line, terrain: Terrain, found: list[Estimate]) -> Estima
         disturbance = max(disturbance, estimate.width * estimate.step)
         estimate = estimate._replace(blur=disturbance / estimate.step - estimate.kink)
         straight = estimate.width <= policy.STRAIGHT * estimate.signal
-        constant = disturbance <= max(quiet * (line.magnitude + estimate.swing), CONFIDENCE * line.rounding)
+        constant = disturbance <= max(quiet * (line.magnitude + estimate.swing), CONFIDENCE * max(line.rounding, residue))
         converging = falls[i : i + 2] == [True, True]
         overstepped = any(
             abs(estimate.gap - shorter.gap) > CONFIDENCE * (estimate.width + shorter.width)
@@ -231,6 +239,7 @@ def _hidden_rounding(line: Line, rising: list[Estimate]) -> float:
     best = min(range(top, len(widths)), key=widths.__getitem__)
     height, y = widths[best - 1] * rising[best - 1].step, line.claim.y
     ramp = widths[best] <= policy.STRAIGHT * rising[best].signal
+    ramp &= rising[best].step <= 1 or not rising[best].stands_out
     most = (2 * policy.BFLOAT16.eps if ramp else policy.HIDDEN_ROUNDING) * line.magnitude
     meant = peak(y) > 1 and bool((y == y.round()).all())
     return height if height <= most and not meant else 0.0

@@ -7,6 +7,7 @@ itself, because an error would have had to cancel.
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -52,8 +53,10 @@ class Differences:
     _left_domain: bool = False
     _start: int = 0
 
-    def measure(self) -> list[Evidence]:
-        claim, slots = self.claim, self.claim.operator.slots
+    def measure(self, names: Collection[str] = ()) -> list[Evidence]:
+        """Evidence on these gradients, or on all."""
+        claim = self.claim
+        slots = [slot for slot in claim.operator.slots if not names or slot.name in names]
         self._start = claim.operator.calls["forward"]
         groups = [[s for s in slots if self._is_faint(s) is faint] for faint in (True, False)]
         pending = [group for group in groups if group]
@@ -160,18 +163,23 @@ class Differences:
         return norm(self.claim.u * (y - self.claim.y))
 
     def _has_enough(self, bundle: Bundle, estimates: list[Estimate]) -> bool:
-        precision = self.claim.precision
+        precision, count, unit = self.claim.precision, len(estimates), bundle.unit
         if gaps := [abs(estimate.gap) for estimate in estimates if estimate.stands_out]:
-            tolerated = (precision.harmless + self.accuracy) * bundle.unit * policy.OUTLIER
-            return len(gaps) > 1 and rms(gaps) > tolerated
+            tolerated = (precision.harmless + self.accuracy) * unit * policy.OUTLIER
+            return count >= policy.FEW_DIRECTIONS or (len(gaps) > 1 and rms(gaps) > tolerated)
         bound = _bound(estimates)
-        if self.faults_only or bound <= precision.target * bundle.unit:
+        if self.faults_only or bound <= precision.target * unit or (not unit and precision is FLOAT64):
             return True
-        if not bundle.unit and precision is FLOAT64:
-            return True
-        hopeless = DIRECTION_MARGINS[-1] * bound > DIRECTION_MARGINS[len(estimates) - 1] * bundle.unit
-        hopeless &= len(bundle.slots) > 1 or precision.cotangents > 1  # else it may yet prove small
-        return len(estimates) > 2 and (hopeless or bound <= policy.GOOD_ENOUGH * bundle.unit)
+        if count <= 2 or bound <= policy.GOOD_ENOUGH * unit:
+            return count > 2
+        # More directions can tighten the bound by so much and no more.
+        last = policy.FEW_DIRECTIONS - 1 if len(bundle.slots) > 1 or precision.cotangents > 1 else -1
+        best = bound * DIRECTION_MARGINS[last] / DIRECTION_MARGINS[count - 1]
+        if last > 0 or bound <= policy.WORST_RESOLUTION * unit:
+            return count >= policy.FEW_DIRECTIONS or best > unit
+        (slot,), (span,) = bundle.slots, bundle.spans.values()
+        now, then = (self.floors.is_negligible(slot, b / span, precision, True) for b in (bound, best))
+        return (now or not then) and best > policy.WORST_RESOLUTION * unit
 
     def _further(self, bundle: Bundle, readings: list[_Reading]) -> list[_Reading]:
         """Another direction. In a low dtype it has another cotangent, unless one is in question."""
@@ -195,13 +203,18 @@ class Differences:
         claim = suspects[0].line.claim if suspects else self.claim
         precision, confirmed = claim.precision, len(suspects) > 1
         effects = [bundle.weighted[name] * span for name, span in bundle.spans.items()]
-        allowed = precision.harmless * min(effects)
+        # With no finer dtype to ask, one rounding of the largest input counts as harmless too.
+        rounding = precision.eps * max(extent.peak for extent in claim.extents.values())
+        allowed = max(precision.harmless, min(rounding, precision.loss_limit * CONFIDENCE)) * min(effects)
         if confirmed and gap > allowed:
             allowed += self._roughness(bundle, suspects[0])
             if gap <= allowed and bound > policy.GOOD_ENOUGH * bundle.unit and not self.regular:
                 raise Irregular
             allowed += math.hypot(*(self._flushed(bundle, slot) for slot in bundle.slots))
-        found = []
+        found, widest = [], "rounding"
+        width = rms(estimate.width for estimate in estimates)
+        if not confirmed and len(estimates) > 2 and gap > max(width, policy.GOOD_ENOUGH * bundle.unit):
+            bound, widest = bound * 2, "a gap that is neither clearly rounding nor clearly a fault"
         for slot in bundle.slots:
             name, span = slot.name, bundle.spans[slot.name]
             size = rms(reading.line.claim.sizes[name] for reading in readings)
@@ -213,7 +226,7 @@ class Differences:
             small = small and self.floors.is_negligible(slot, own, precision, by_differences=True)
             detail = Disagreement(claim, bundle, self.terrain) if confirmed else None
             found.append(
-                Evidence(name, size, gap / weighted, allowed / weighted, own, confirmed, small, detail=detail)
+                Evidence(name, size, gap / weighted, allowed / weighted, own, confirmed, small, widest, detail=detail)
             )
         return found
 
@@ -242,5 +255,5 @@ class Differences:
 
 def _bound(estimates: list[Estimate]) -> float:
     """No gap is taken to be smaller than the rounding that could have made it."""
-    gap = max(max(abs(e.gap), e.blur / CONFIDENCE) for e in estimates)
+    gap = rms(max(abs(e.gap), e.blur / CONFIDENCE) for e in estimates)
     return DIRECTION_MARGINS[len(estimates) - 1] * gap

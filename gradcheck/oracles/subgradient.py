@@ -19,6 +19,8 @@ from gradcheck.core.policy import CONFIDENCE
 from gradcheck.core.vectors import Slot, Vector, dot, norm, xp
 from gradcheck.oracles.differences import Line, Terrain, sweep
 
+MEETING = "kinks that meet there"
+
 
 class Breach(NamedTuple):
     """The detail of a fault: along these entries, the claim is outside the forward's slopes."""
@@ -43,8 +45,9 @@ class Breach(NamedTuple):
 class Surroundings:
     """The gradients at pairs of opposite points around a point."""
 
-    def __init__(self, centre: Claim, distance: float) -> None:
-        self.centre, self._distance = centre, distance
+    def __init__(self, centre: Claim, distance: float, later: float = 0.0) -> None:
+        """All pairs but the first lie at least as far as `later`."""
+        self.centre, self._distance, self._later = centre, distance, later
         self.low: Vector = None
         self.high: Vector = None
         self.erratic = 0.0
@@ -69,7 +72,7 @@ class Surroundings:
         rightward = move > 0
         points = [self.centre.at(self.centre.moved(move)), self.centre.at(self.centre.moved(-move))]
         sides = [side for side in points if side]
-        self.pairs += 1
+        self.pairs, self._distance = self.pairs + 1, max(self._distance, self._later)
         for side in sides:
             self.low = side.g if self.low is None else lib.minimum(self.low, side.g)
             self.high = side.g if self.high is None else lib.maximum(self.high, side.g)
@@ -113,8 +116,7 @@ def judge_choice(claim: Claim, around: Surroundings, allowed: dict[str, float]) 
         if breach := next((b for b in breaches if slot.span.start <= b.entry < slot.span.stop), None):
             found.append(Evidence(name, size, breach.gap, 0.0, math.inf, True, detail=breach))
         else:
-            widest = "kinks that meet there"
-            found.append(Evidence(name, size, gaps[name], allowed[name], gaps[name], widest=widest))
+            found.append(Evidence(name, size, gaps[name], allowed[name], gaps[name], widest=MEETING))
     return found
 
 
@@ -134,6 +136,7 @@ def _ties(claim: Claim, around: Surroundings, allowed: dict[str, float]) -> Iter
             return
         tied = claim.x == claim.x[entry]
         jumps[tied] = 0
+        tolerance = sum(allowed[s.name] for s in claim.operator.slots if bool(tied[s.span].any()))
         here, *sides = (float(g[tied].sum()) for g in (claim.g, *around.latest))
         off = abs(here - sides[0]) - CONFIDENCE * abs(sides[0] - sides[1])
         if int(tied.sum()) > 1 and off > tolerance:
@@ -168,10 +171,20 @@ def _slopes(claim: Claim, forward: Claim, entries: Vector, entry: int) -> Breach
     extent = forward.extents[_slot_of(claim, entry).name]
     span = max(extent.scale, abs(float(claim.x[entry]) - extent.centre))
     direction = forward.operator.admissible(xp(claim.x).ones_like(claim.x) * entries * span)
-    line = Line(forward, direction, max(1.0, 1 / span) / 2, local=True)
+    line = Line(forward, direction, local=True)
     estimate = sweep(line, Terrain(forward.precision.step), kinks=True)
     if estimate is None:
         return None
     slope, bend = (dot(forward.g, direction) + estimate.gap) / span, abs(estimate.bend) / span
     claimed, blur = dot(claim.g, direction) / span, estimate.width / span
-    return Breach(claim, entry, int(entries.sum()), claimed, slope - bend, slope + bend, blur)
+    if estimate.width * estimate.step > 2 * CONFIDENCE * line.rounding:
+        blur *= policy.OUTLIER  # more than rounding disturbs it, perhaps a spike that the step passed over
+    breach = Breach(claim, entry, int(entries.sum()), claimed, slope - bend, slope + bend, blur)
+    if forward.precision.cotangents == 1 or breach.gap <= CONFIDENCE * blur:
+        return breach
+    # Half precision's steps can pass over a spike. Its slope holds for the least move; a special case does not.
+    precision = forward.precision
+    least = claim.probes.signed(claim.x) * (abs(claim.x) * (2 * precision.eps) + precision.tiny**0.5 * precision.eps)
+    nearby = (claim.at(claim.moved(least * sign)) for sign in (1, -1))
+    jumps = any(near and abs(dot(near.g, direction) / span - claimed) > breach.gap / 2 for near in nearby)
+    return breach if jumps else None

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -87,7 +88,7 @@ class Comparison:
 
     def __post_init__(self) -> None:
         self._y, self._g, self._peer_y, self._peer_g = _Gaps(), _Gaps(), _Gaps(), _Gaps()
-        self._factors: dict[str, list[float]] = {}
+        self._factors: dict[str, list[tuple[float, float]]] = {}
         self._beside: tuple[Claim, Claim] | None = None
         self._tries = 0
 
@@ -119,12 +120,17 @@ class Comparison:
                 continue
             self._beside = there, truth
             self._y.add(there.y - truth.y)
-            self._g.add(error := there.g - truth.g)
+            error = there.g - truth.g
             peer = self.peer and there.at(operator=self.peer)
             for slot in there.operator.slots:
                 true, size = truth.g[slot.span], truth.sizes[slot.name]
                 if size:
-                    self._factors.setdefault(slot.name, []).append(dot(error[slot.span] / size, true / size))
+                    factor = dot(error[slot.span] / size, true / size)
+                    honest = dot((peer.g[slot.span] - true) / size, true / size) if peer else 0.0
+                    self._factors.setdefault(slot.name, []).append((factor, honest))
+                if 0 < policy.CONFIDENCE * size < self.truth.sizes[slot.name] and not self._dust(slot, FLOAT64):
+                    error[slot.span] *= self.truth.sizes[slot.name] / size  # it has left a spike
+            self._g.add(error)
             if peer:
                 self._peer_y.add(peer.y - truth.y)
                 self._peer_g.add(peer.g - truth.g)
@@ -132,21 +138,20 @@ class Comparison:
 
     def _persisting(self, slot: Slot, tolerated: float) -> float:
         """The gap that is not chance. More points are taken while that is in doubt."""
-        gaps, size = self._g, self.truth.sizes[slot.name]
+        gaps = self._g
         if tolerated < gaps.total(slot.span) and gaps.mean(slot.span) < tolerated + CONFIDENCE * gaps.chance(slot):
             self._jitter(2 * policy.JITTERS)
         mean = gaps.mean(slot.span)
         beyond_chance = gaps.count > 1 and mean > math.hypot(tolerated, gaps.chance(slot))
-        return max(mean * beyond_chance, self._common_factor(slot) * size)
+        return mean * beyond_chance
 
     def _common_factor(self, slot: Slot) -> float:
         """The share by which the gradient is too large or small at every point, wherever it lies."""
-        factors = self._factors.get(slot.name, [])
-        if len(factors) < policy.JITTERS:
+        pairs = self._factors.get(slot.name, [])
+        if len(pairs) < policy.JITTERS:
             return 0.0
-        mean, count = statistics.fmean(factors), len(factors)
-        chance = statistics.stdev(factors) / count**0.5 * (2 + CONFIDENCE**2 / (count - 1))
-        return abs(mean) * (abs(mean) > 2 * chance)
+        own, peers = (_beyond_chance(factors) for factors in zip(*pairs, strict=True))
+        return own if abs(own) > 2 * abs(peers) else 0.0
 
     def _output(self, slot: Slot) -> Evidence:
         span, size = slot.span, norm(self.truth.y[slot.span])
@@ -188,6 +193,12 @@ class Comparison:
         tolerated = precision.harmless * size + max(0.0, self._peer_g.mean(span) - self._peer_g.chance(slot))
         if (mean := self._persisting(slot, tolerated)) > tolerated:
             tolerated += self.floors.saturation(slot, precision)
+        factor = self._common_factor(slot)
+        if mean <= tolerated and abs(factor) > precision.harmless:
+            # Flushing may take all of a gradient, or some of a single number, but is no other factor.
+            flushed = slot.length <= policy.JITTERS or abs(factor + 1) < policy.STRAIGHT
+            floor = self.floors.saturation(slot, precision) if flushed else self.floors.dust(slot.name, FLOAT64)
+            mean, tolerated = abs(factor) * size, precision.harmless * size + floor
         if mean > tolerated and self._beside:
             scatter = min(self._g.scatter(span), CONFIDENCE * self._g.least(span), mean / policy.OUTLIER)
             pair = (self.claim, self.truth) if gap > mean / 2 else self._beside
@@ -197,9 +208,9 @@ class Comparison:
         usual = self._g.total(span)
         if gap > self._usual(slot):  # only here: a kink, or a flip
             choice = self._choices[slot.name]
-            if choice.confirmed:
+            if choice.confirmed and choice.gap > self.floors.saturation(slot, precision):
                 return choice
-            gap, size = min(gap, choice.gap), max(size, choice.size)
+            gap, size = min(gap, max(choice.gap, usual)), max(size, choice.size)
         allowed = max(precision.loss_limit, CONFIDENCE**2 * self._forward_share) * size
         allowed += CONFIDENCE * self._peer_g.total(span)
         if min(gap, usual) > allowed:
@@ -227,7 +238,7 @@ class Comparison:
 
     @cached_property
     def _choices(self) -> dict[str, Evidence]:
-        around = Surroundings(self.truth, self.truth.precision.beside)
+        around = Surroundings(self.truth, self.truth.precision.beside, CONFIDENCE * self._precision.eps)
         around.sample()
         allowed = {slot.name: self._usual(slot) for slot in self.claim.operator.slots}
         return {evidence.name: evidence for evidence in judge_choice(self.claim, around, allowed)}
@@ -263,6 +274,13 @@ class Comparison:
         least = policy.FLOAT32.harmless * self.truth.sizes[slot.name] + self.floors.dust(slot.name, precision)
         deviation += least / slot.length**0.5
         return deviation + self._peer_g.entries(span) if self._peer_g.count else deviation
+
+
+def _beyond_chance(numbers: Sequence[float]) -> float:
+    """Their mean, or zero if that could be chance. The factor is about Student's t at 0.1%."""
+    mean, count = statistics.fmean(numbers), len(numbers)
+    chance = statistics.stdev(numbers) / count**0.5 * (2 + CONFIDENCE**2 / (count - 1))
+    return mean * (abs(mean) > 2 * chance)
 
 
 def _standing_out(slot: Slot, error: Vector, deviation: Vector) -> list[Vector]:

@@ -24,6 +24,7 @@ SETTINGS: tuple[dict[str, Any], ...] = (
     {"l2": 0.5},  # it is settled every few rows
     {"l2": 4.0},  # each step forgets all earlier ones
     {"l2": 0.5, "clip": 0.5},
+    {"class_weight": {0: 0.5, 1: 2.0}},
 )
 
 

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gradcheck.training import names, values
+from gradcheck import names
+from gradcheck.training import values
 from gradcheck.training.live import GlobalState, steps_of
 from gradcheck.training.precision import Precision
 from gradcheck.training.recording import Recording

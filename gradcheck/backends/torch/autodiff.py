@@ -61,6 +61,9 @@ class Autodiff(Bound):
             session.state("torch").loans.adopt(module)
             ids, named = set(map(id, given)), session.state("torch").loans.parameters(module).items()
             arguments.add_parameters((n, p) for n, p in named if id(p) not in ids)
+        for value in given:
+            if isinstance(value, nn.Module):
+                session.state("torch").loans.adopt(value)
         leaves = arguments.leaves
         floats = [i for i, leaf in enumerate(leaves) if leaf.inexact and isinstance(leaf.value, Tensor)]
         if wrt is not None:
@@ -115,13 +118,20 @@ class Autodiff(Bound):
 
     def narrowest(self) -> Precision:
         if self._narrowest is None:
-            listening = copy.copy(self)
-            listening._listener = dtypes = modes.Dtypes()
-            listening.value(self.x * 1)
-            names = [str(dtype).removeprefix("torch.") for dtype in dtypes.seen]
+            names = [str(dtype).removeprefix("torch.") for dtype in self._census().seen]
             found = [PRECISION[name] for name in names if name in PRECISION]
             self._narrowest = coarsest([FLOAT64, *found, *[FLOAT16] * self._may_use_tf32()])
         return self._narrowest
+
+    def is_random(self, y: Vector) -> bool:
+        """Also if it seeds its draws itself."""
+        return super().is_random(y) or self._census().draws
+
+    def _census(self) -> modes.Census:
+        listening = copy.copy(self)
+        listening._listener = census = modes.Census()
+        listening.value(self.x * 1)
+        return census
 
     def widened(self) -> Self:
         other = super().widened()
@@ -233,7 +243,8 @@ class Autodiff(Bound):
         stack.enter_context(state.settings(self.promoted, way.poisoned))
         if self._listener:
             stack.enter_context(self._listener)
-        if way.layout in ("padded", "transposed") and not self.stock:
+        # Under a dispatch mode, some of torch's own formulas lose a lazy conjugation.
+        if way.layout in ("padded", "transposed") and not self.stock and all(s.parts == 1 for s in self.slots):
             stack.enter_context(modes.Roomy())
         return stack
 

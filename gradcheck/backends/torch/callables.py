@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -27,6 +27,12 @@ def module_of(code: Any) -> nn.Module | None:
 def unwrap(code: Any) -> Callable[..., Any]:
     """The code as a callable. A Function gets the signature of its `forward`, less `ctx`."""
     owner = function_of(code)
+    if owner is None and isinstance(schema := getattr(code, "_schema", None), torch.FunctionSchema):  # a registered op
+        op = partial(code)
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        parameters = [inspect.Parameter(a.name, kind, default=None) for a in schema.arguments]
+        op.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        return op
     return code if owner is None else _with_signature(owner)
 
 

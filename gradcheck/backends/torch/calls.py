@@ -62,8 +62,13 @@ def callable_and_call(function: Any, args: tuple[Any, ...], kwargs: dict[str, An
 
 
 def copied(call: Call) -> Call:
-    """With each tensor's layout, class and need of a gradient, and one copy of one given twice."""
-    copies: dict[int, Any] = {}
+    """With each tensor's layout, class and need of a gradient, and one copy of one given twice.
+
+    Parameters that come with a module stay themselves, since that module will use them too.
+    """
+    values = [value for _, value in trees.leaves([*call.args, call.kwargs], "")]
+    shared = any(callable(value) for value in values)
+    copies = {id(value): value for value in values if shared and isinstance(value, torch.nn.Parameter)}
 
     def copy(value: Any) -> Any:
         if id(value) in copies:

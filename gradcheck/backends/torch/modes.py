@@ -37,12 +37,16 @@ class _Mode(TorchDispatchMode):
         return result
 
 
-class Dtypes(_Mode):
-    """Collects the dtypes of the results."""
+class Census(_Mode):
+    """Collects the dtypes of the results, and whether any operation draws random numbers."""
 
     def __init__(self) -> None:
         super().__init__()
         self.seen: set[torch.dtype] = set()
+        self.draws = False
+
+    def before(self, op: Any) -> None:
+        self.draws |= torch.Tag.nondeterministic_seeded in op.tags and "attention" not in op.__name__
 
     def after(self, op: Any, result: Any) -> Any:
         self.seen |= {v.dtype for _, v in trees.leaves(result, "") if isinstance(v, torch.Tensor)}

@@ -11,6 +11,7 @@ import torch
 
 from gradcheck.backends.torch.loans import Loans
 
+_AUTOCAST = ("cpu", "cuda", "xpu", "mps")
 _NOTHING = nullcontext()
 
 
@@ -26,11 +27,7 @@ class State(ExitStack):
             self.enter_context(torch.enable_grad())
         if torch.is_anomaly_enabled():  # it would raise on the NaN that we want to report
             self.enter_context(torch.autograd.set_detect_anomaly(False))
-        accelerator = torch.accelerator.current_accelerator()
-        kinds = ["cpu", accelerator.type] if accelerator else ["cpu"]
-        self.autocast = {
-            kind: torch.get_autocast_dtype(kind) for kind in kinds if torch.is_autocast_enabled(kind)
-        }
+        self.autocast = autocast_dtypes()
         return self
 
     def outside_autocast(self) -> AbstractContextManager[Any]:
@@ -42,6 +39,11 @@ class State(ExitStack):
         for kind in self.autocast:
             stack.enter_context(torch.autocast(kind, enabled=False))
         return stack
+
+
+def autocast_dtypes() -> dict[str, torch.dtype]:
+    """For each kind of device on which autocast is on."""
+    return {kind: torch.get_autocast_dtype(kind) for kind in _AUTOCAST if torch.is_autocast_enabled(kind)}
 
 
 def may_be_compiled() -> bool:

@@ -115,8 +115,9 @@ def dressed(built: Tensor, like: Tensor, requires_grad: bool) -> Tensor:
     if type(built) is not type(like):
         own = type(like) is nn.Parameter
         built = nn.Parameter(built, False) if own else built.as_subclass(type(like)).detach_()
-    if attributes := vars(like):
-        vars(built).update(attributes | vars(built))
+    for name, value in vars(like).items():
+        if name not in vars(built):  # a kernel may add its gradient to one, as to `main_grad`
+            vars(built)[name] = value.detach().clone() if isinstance(value, Tensor) else value
     return built.requires_grad_() if requires_grad else built
 
 

@@ -1,0 +1,1 @@
+"""`watch`, `gradcheck run` and `pytest --gradcheck`: checks on the calls that other code makes."""
