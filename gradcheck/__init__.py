@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gradcheck.backends.twins import Surrogate, Twin
     from gradcheck.checking import check
     from gradcheck.devices import parity
+    from gradcheck.manual.conventions import Manual
     from gradcheck.report import Finding, GradcheckError, Report
     from gradcheck.searching import search, strategy
-    from gradcheck.backends.twins import Surrogate, Twin
-    from gradcheck.manual.conventions import Manual
     from gradcheck.training import compare_training, record, snapshot
     from gradcheck.watching.watch import watch
 

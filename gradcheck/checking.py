@@ -58,8 +58,14 @@ def check(
     share, replay = validate_accuracy(accuracy), f"rerun with seed={seed}"
     with Session(seed) as session:
         operator = bind(subject, inputs, wrt, session)
-        is_model = any(True for _ in getattr(subject, "children", list)()) if operator.framework == "torch" else False
-        request = Request(against, order, declared(overwrites, operator), share, apportion=not is_model)
+        is_model = (
+            any(True for _ in getattr(subject, "children", list)())
+            if operator.framework == "torch"
+            else False
+        )
+        request = Request(
+            against, order, declared(overwrites, operator), share, apportion=not is_model
+        )
         ledger = examine(operator, Probes(seed), request)
         if is_model and ledger.disputed:
             from gradcheck.diagnosis.layers import blame_layers
@@ -68,7 +74,9 @@ def check(
         else:
             report = summarise(ledger, operator.name, operator, replay)
         if report.findings and isinstance(subject, Manual):
-            report = with_convention(report, operator, lambda other: examine(other, Probes(seed), Request(uses=False)))
+            report = with_convention(
+                report, operator, lambda other: examine(other, Probes(seed), Request(uses=False))
+            )
     report.figures["calls"] = dict(operator.calls)
     return deliver(report, raise_exception)
 
@@ -79,7 +87,9 @@ def validate_accuracy(accuracy: Any) -> float:
     if isinstance(accuracy, bool) or not isinstance(accuracy, numbers.Real):
         raise TypeError(f"accuracy: expected a share such as 1e-3, got {accuracy!r}")
     if not 0 <= float(accuracy) < policy.WORST_RESOLUTION:
-        raise ValueError(f"accuracy: expected a share from 0 to below {policy.WORST_RESOLUTION}, got {accuracy}")
+        raise ValueError(
+            f"accuracy: expected a share from 0 to below {policy.WORST_RESOLUTION}, got {accuracy}"
+        )
     return float(accuracy)
 
 

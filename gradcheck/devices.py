@@ -54,9 +54,13 @@ def parity(
         if sides:
             _Sides(bound, sides, against, ledger).judge(Probes(seed))
         if absent := [places.missing(device) for device in wanted if device not in present]:
-            ledger.doubts.append(Doubt("", "; ".join(absent), "run it on a machine that has every device"))
+            ledger.doubts.append(
+                Doubt("", "; ".join(absent), "run it on a machine that has every device")
+            )
         elif len(sides) + (against is not None) < 2:
-            ledger.doubts.append(Doubt("", "one device has no other to agree with", "name two in devices="))
+            ledger.doubts.append(
+                Doubt("", "one device has no other to agree with", "name two in devices=")
+            )
         ledger.oracle += f", on {' and '.join(sides)}"
         report = summarise(ledger, bound.name, bound, f"rerun with seed={seed}")
     return deliver(report, raise_exception)
@@ -68,7 +72,12 @@ def _runs(operator: Bound) -> bool:
 
 class _Sides:
     def __init__(self, bound: Bound, sides: dict[str, Bound], against: Any, ledger: Ledger) -> None:
-        self.host, self.sides, self.against, self.ledger = places.on(bound, "cpu"), sides, against, ledger
+        self.host, self.sides, self.against, self.ledger = (
+            places.on(bound, "cpu"),
+            sides,
+            against,
+            ledger,
+        )
 
     def judge(self, probes: Probes) -> None:
         __tracebackhide__ = True
@@ -78,19 +87,31 @@ class _Sides:
                 return
             self.host.follow(opened.operator)
             try:
-                self.twin = self.host if self.against is None else bind_twin(self.host, self.against)
+                self.twin = (
+                    self.host if self.against is None else bind_twin(self.host, self.against)
+                )
             except Malformed as fault:
                 self.ledger.faults.append(exact(findings.malformed(fault)))
                 return
             if not self.twin.differentiates:
-                raise TypeError("against: parity needs a twin with a gradient; for a plain NumPy function, use check")
-            truth = opened.claim.at(operator=self.twin.widened()) or opened.claim.at(operator=self.twin)
+                raise TypeError(
+                    "against: parity needs a twin with a gradient; for a plain NumPy function, use check"
+                )
+            truth = opened.claim.at(operator=self.twin.widened()) or opened.claim.at(
+                operator=self.twin
+            )
             if truth is None:
                 reason = "the gradient is not finite even on the CPU"
-                self.ledger.doubts.append(Doubt("", reason, "run check() to see whether it should be"))
+                self.ledger.doubts.append(
+                    Doubt("", reason, "run check() to see whether it should be")
+                )
                 return
-            self.ledger.oracle = f"{'the twin in ' * (self.against is not None)}{truth.precision.name} on the CPU"
-            claims = {name: self._claim(name, side, opened.claim) for name, side in self.sides.items()}
+            self.ledger.oracle = (
+                f"{'the twin in ' * (self.against is not None)}{truth.precision.name} on the CPU"
+            )
+            claims = {
+                name: self._claim(name, side, opened.claim) for name, side in self.sides.items()
+            }
             for name, claim in claims.items():
                 if claim:
                     self._judge_side(name, claim, truth)
@@ -103,38 +124,60 @@ class _Sides:
         side.follow(first.operator)  # type: ignore[arg-type]
         try:
             tape = places.first_call(side)
-            claim = replace(first, operator=side, y=tape.y, outputs=tape.outputs, g=tape.vjp(first.u))
+            claim = replace(
+                first, operator=side, y=tape.y, outputs=tape.outputs, g=tape.vjp(first.u)
+            )
         except Malformed as fault:
             found = [findings.malformed(fault)]
         else:
             why = "it is finite in float64 on the CPU"
-            found = [findings.not_finite_output(s, claim.y[s.span]) for s in claim.outputs if not finite(claim.y[s.span])]
-            found += [findings.not_finite_gradient(s, claim.g[s.span], why) for s in side.slots if not finite(claim.g[s.span])]
+            found = [
+                findings.not_finite_output(s, claim.y[s.span])
+                for s in claim.outputs
+                if not finite(claim.y[s.span])
+            ]
+            found += [
+                findings.not_finite_gradient(s, claim.g[s.span], why)
+                for s in side.slots
+                if not finite(claim.g[s.span])
+            ]
         self.ledger.faults += [findings.prefixed(f"on {name}", exact(finding)) for finding in found]
         return None if found else claim
 
     def _judge_side(self, name: str, claim: Claim, truth: Claim) -> None:
         source, place = self.ledger.oracle, f"on {name}"
-        peer = self.twin if self.against is not None and claim.precision is not truth.precision else None
+        peer = (
+            self.twin
+            if self.against is not None and claim.precision is not truth.precision
+            else None
+        )
         comparison = Comparison(claim, truth, Floors(truth), peer)
         outputs = [] if isinstance(self.against, Surrogate) else comparison.outputs()
         if wrong := [evidence for evidence in outputs if rule(evidence) == "wrong"]:
             if self.sides[name].is_random(claim.y):
                 reason = f"it draws random numbers, which differ between {name} and {source}"
-                self.ledger.doubts.append(Doubt("", reason, "call .eval(), or pass the noise in as an input"))
+                self.ledger.doubts.append(
+                    Doubt("", reason, "call .eval(), or pass the noise in as an input")
+                )
             else:
                 twin = None if self.against is None else self.twin
-                self.ledger.faults += [findings.prefixed(place, findings.of_output(e, source, twin)) for e in wrong]
+                self.ledger.faults += [
+                    findings.prefixed(place, findings.of_output(e, source, twin)) for e in wrong
+                ]
             return
         if (again := claim.at()) and (gap := norm(again.g - claim.g)):
             share = gap / (norm(claim.g) or 1)
-            self.ledger.notes.append(f"{place}, two runs differ by {share:.0e} of the gradient, as atomic adds do")
+            self.ledger.notes.append(
+                f"{place}, two runs differ by {share:.0e} of the gradient, as atomic adds do"
+            )
         self._weigh(comparison.gradients(), place)
 
     def _weigh(self, found: list[Evidence], place: str) -> None:
         source = self.ledger.oracle
         for evidence in found:
-            self.ledger.weigh(evidence, lambda e: findings.prefixed(place, findings.of_gradient(e, source)))
+            self.ledger.weigh(
+                evidence, lambda e: findings.prefixed(place, findings.of_gradient(e, source))
+            )
 
     def _measure_reduced(self, name: str, exact: Claim, truth: Claim) -> None:
         """A side that is right in full float32, under the caller's own settings."""
@@ -142,7 +185,10 @@ class _Sides:
             return
         before, after = (norm(claim.g - truth.g) / (norm(truth.g) or 1) for claim in (exact, usual))
         if after > policy.BFLOAT16.loss_limit:
-            self._weigh(Comparison(usual, truth, Floors(truth)).gradients(), f"on {name} with TF32 as it is set")
+            self._weigh(
+                Comparison(usual, truth, Floors(truth)).gradients(),
+                f"on {name} with TF32 as it is set",
+            )
         if after > policy.OUTLIER * before:
             self.ledger.notes.append(
                 f"on {name}, TF32 or bfloat16 products move the gradient by {after:.0e} of itself;"

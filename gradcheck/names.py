@@ -24,7 +24,9 @@ class Match(NamedTuple):
 
 def check_rename(rename: Any) -> None:
     if not (rename is None or callable(rename) or isinstance(rename, Mapping)):
-        raise TypeError(f"rename must be a mapping or a function, but is a {type(rename).__name__}.")
+        raise TypeError(
+            f"rename must be a mapping or a function, but is a {type(rename).__name__}."
+        )
 
 
 def match(
@@ -76,7 +78,9 @@ def _renamed(name: str, rename: Rename | None) -> Match | None:
         target = rename(name)
     elif rename:
         spellings = name, _WRAPPERS.sub("", name)
-        heads = [(s[: m.start()], s[m.start() :]) for s in spellings for m in re.finditer(r"[.\[/]|$", s)]
+        heads = [
+            (s[: m.start()], s[m.start() :]) for s in spellings for m in re.finditer(r"[.\[/]|$", s)
+        ]
         known = [(head, tail) for head, tail in heads if head in rename]
         if known:
             head, rest = min(known, key=lambda split: len(split[1]))

@@ -121,7 +121,9 @@ class Report:
         backward = finding.source.partition(",")[0]
         if not backward or "<lambda>" in backward or backward == self.subject:
             return self.subject
-        return backward if backward.startswith(f"{self.subject}.") else f"{self.subject} ({backward})"
+        return (
+            backward if backward.startswith(f"{self.subject}.") else f"{self.subject} ({backward})"
+        )
 
     def _repr_html_(self) -> str:
         colour = {"pass": "#2e8540", "fail": "#cd2026", "inconclusive": "#d99000"}[self.verdict]
@@ -159,7 +161,7 @@ def printable(text: str) -> str:
 
 def listed(names: Any, most: int = 6) -> str:
     """Names in backticks, as a sentence lists them: "`x`, `w` and `b`"."""
-    quoted = [f"`{name}`" for name in names]
+    quoted = [name if str(name).startswith("when ") else f"`{name}`" for name in names]
     if len(quoted) > most:
         quoted[most - 1 :] = [f"{len(quoted) - most + 1} more"]
     return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))

@@ -58,7 +58,10 @@ class Arguments:
         self.by_name = isinstance(inputs, Mapping)
         self.recorded, self._keywords = isinstance(inputs, Call), 0
         if self.recorded:
-            self.values, self._keywords = [*inputs.args, *inputs.kwargs.values()], len(inputs.kwargs)
+            self.values, self._keywords = (
+                [*inputs.args, *inputs.kwargs.values()],
+                len(inputs.kwargs),
+            )
             self.names = [*_positional(function, len(inputs.args)), *inputs.kwargs]
         elif self.by_name:
             order = {name: i for i, name in enumerate(declared(function))}
@@ -87,7 +90,11 @@ class Arguments:
         self.leaves += [leaf("self." * (name in taken) + name, v) for name, v in parameters]
 
     def apply(
-        self, function: Callable[..., Any], values: list[Any], *first: Any, without: Collection[int] = ()
+        self,
+        function: Callable[..., Any],
+        values: list[Any],
+        *first: Any,
+        without: Collection[int] = (),
     ) -> Any:
         """Call the function with these values in place of the input leaves.
 
@@ -115,7 +122,9 @@ class Arguments:
                 given = f"{'the upstream and ' * len(first)}{len(inputs)} inputs"
                 hint = ". If it is a gradient that takes no upstream, use Manual.from_grad(f, grad)"
                 hint *= bool(first) and accepts(function, *inputs)
-                raise WrongType(f"inputs: `{name_of(function)}` does not take {given}{hint}") from error
+                raise WrongType(
+                    f"inputs: `{name_of(function)}` does not take {given}{hint}"
+                ) from error
         named = dict(zip(self.names, inputs, strict=True))
         if accepts(function, *first, **named) or not accepts(function, *first, *inputs):
             return function(*first, **named)
@@ -151,7 +160,9 @@ class Arguments:
         if isinstance(entry, bool) or not hasattr(entry, "__index__"):
             raise WrongType(f"{argument}: expected positions or names, got {entry!r}")
         if not -len(self.names) <= entry < len(self.names):
-            raise WrongValue(f"{argument}: position {entry} is outside the {len(self.names)} inputs")
+            raise WrongValue(
+                f"{argument}: position {entry} is outside the {len(self.names)} inputs"
+            )
         return self.names[entry]
 
 

@@ -41,7 +41,9 @@ def validate(subject: Any, against: Any, seed: Any) -> int:
     while isinstance(twin, Surrogate | Twin):
         twin = twin.twin
     if against is not None and not (callable(twin) or isinstance(twin, Manual)):
-        raise TypeError(f"against: expected a function, a module or a Manual, got {type(twin).__name__}")
+        raise TypeError(
+            f"against: expected a function, a module or a Manual, got {type(twin).__name__}"
+        )
     if isinstance(seed, bool) or not hasattr(seed, "__index__"):
         raise TypeError(f"seed: expected a whole number, got {seed!r}")
     if seed < 0:
@@ -54,7 +56,9 @@ def bind(code: Any, inputs: Any, wrt: Wrt, session: Session, options: Iterable[i
     __tracebackhide__ = True
     if isinstance(code, Manual):
         return ByHand.bind(code, inputs, wrt, session, options)
-    bound: Bound = backend(_framework(code, inputs)).Autodiff.bind(code, inputs, wrt, session, options)
+    bound: Bound = backend(_framework(code, inputs)).Autodiff.bind(
+        code, inputs, wrt, session, options
+    )
     return bound
 
 

@@ -48,7 +48,9 @@ class Bound(Operator):
     pairing: Pairing = {}  # noqa: RUF012
     """In a twin, the leaf that stands in for each of its own parameters."""
 
-    def __init__(self, name: str, arguments: Arguments, chosen: list[int], session: Session) -> None:
+    def __init__(
+        self, name: str, arguments: Arguments, chosen: list[int], session: Session
+    ) -> None:
         self.name, self.arguments, self.session = name, arguments, session
         self.leaves = arguments.leaves
         self.outputs: list[Slot] = []
@@ -132,7 +134,9 @@ class Bound(Operator):
             value = build(to_host(arrays.shaped(u[slot.span], slot.dtype, slot.shape)), like.device)
             name = slot.name.replace("output", "upstream", 1)
             other.leaves.append(leaf(name, arrays.build(value, None, slot.dtype)))
-        other._select([*(s.position for s in self.slots), *range(len(self.leaves), len(other.leaves))])
+        other._select(
+            [*(s.position for s in self.slots), *range(len(self.leaves), len(other.leaves))]
+        )
         if self.fixed is not None:
             other.fix(xp(u).concatenate([self.fixed, xp(u).zeros_like(u) > 0]))
         return other
@@ -153,7 +157,10 @@ class Bound(Operator):
         own = x is self.x
         if self._infinite is not None and not own:
             x = xp(x).where(placed(self._infinite[0], x), placed(self._infinite[1], x), x)
-        given = {s.position: None if own else arrays.shaped(x[s.span], s.dtype, s.shape) for s in self.slots}
+        given = {
+            s.position: None if own else arrays.shaped(x[s.span], s.dtype, s.shape)
+            for s in self.slots
+        }
         values: list[Any] = []
         for i, (_, value, spec) in enumerate(self.leaves):
             if i in self.ties:
@@ -188,11 +195,17 @@ class Bound(Operator):
 
     def _select(self, chosen: list[int]) -> None:
         members = [(self.leaves[i], i) for i in sorted(set(chosen) - self.ties.keys())]
-        self.slots = slots_of((name, *spec, i) for (name, _, spec), i in members if spec and all(spec.shape))
+        self.slots = slots_of(
+            (name, *spec, i) for (name, _, spec), i in members if spec and all(spec.shape)
+        )
         values = [self.leaves[slot.position].value for slot in self.slots]
         length = self.slots[-1].span.stop if self.slots else 0
         away = next((value for value in values if not getattr(value, "is_cpu", True)), None)
-        self.x = np.empty(length) if away is None or self.on_host else backend_of(away).vector(length, away)
+        self.x = (
+            np.empty(length)
+            if away is None or self.on_host
+            else backend_of(away).vector(length, away)
+        )
         for slot, value in zip(self.slots, values, strict=True):
             arrays.store(self.x[slot.span], self._stored(value), slot.dtype, slot.shape)
         self.fixed, self.symmetric, self._infinite = None, (), None

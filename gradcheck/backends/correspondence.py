@@ -27,7 +27,11 @@ Pairing = dict[str, Source]
 
 def pair(arguments: Arguments, own: dict[str, Any], rename: Rename | None) -> Pairing:
     """By name or, failing that, by order. The subject's side is its parameters, else its inputs."""
-    theirs = {name: spec for name, value in own.items() if (spec := arrays.spec_of(value)) and spec.inexact and hasattr(value, "ndim")}
+    theirs = {
+        name: spec
+        for name, value in own.items()
+        if (spec := arrays.spec_of(value)) and spec.inexact and hasattr(value, "ndim")
+    }
     first = arguments.n_inputs if len(arguments.leaves) > arguments.n_inputs else 0
     ours = {
         leaf.name.removeprefix("self."): (i, leaf.spec.shape)
@@ -76,7 +80,9 @@ def _refute(pairing: Pairing, own: dict[str, Any], arguments: Arguments) -> None
     """Where the weights were ported, their values show which belong together."""
     for name, source in pairing.items():
         theirs = arrays.to_numpy(own[name])
-        if _equal(permuted(arrays.to_numpy(arguments.leaves[source.position].value), source.axes), theirs):
+        if _equal(
+            permuted(arrays.to_numpy(arguments.leaves[source.position].value), source.axes), theirs
+        ):
             continue
         for leaf in (leaf for leaf in arguments.leaves if leaf.inexact and np.ptp(abs(theirs))):
             ours = arrays.to_numpy(leaf.value)

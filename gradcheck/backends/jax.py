@@ -74,7 +74,9 @@ class Autodiff(Bound):
     _forward_only = False
 
     @classmethod
-    def bind(cls, code: Any, inputs: Any, wrt: Wrt, session: Session, options: Iterable[int]) -> Self:
+    def bind(
+        cls, code: Any, inputs: Any, wrt: Wrt, session: Session, options: Iterable[int]
+    ) -> Self:
         arguments = Arguments(inputs, code)
         held = trees.leaves(code, "") if trees.children(code) else []
         arguments.add_parameters((name[1:], value) for name, value in held)
@@ -106,11 +108,15 @@ class Autodiff(Bound):
         try:
             with self._precision():
                 values = self.values(self.x, Way(), False)
-                text = str(jax.make_jaxpr(lambda: self._function(values)(*self._primals(values))[0])())
+                text = str(
+                    jax.make_jaxpr(lambda: self._function(values)(*self._primals(values))[0])()
+                )
         except Exception:  # it branches on its values
             return FLOAT64
         seen = {"float32": ":f32[", "float16": ":f16[", "bfloat16": ":bf16["}
-        return coarsest([FLOAT64, *(PRECISION[name] for name, mark in seen.items() if mark in text)])
+        return coarsest(
+            [FLOAT64, *(PRECISION[name] for name, mark in seen.items() if mark in text)]
+        )
 
     def run(self, values: list[Any], way: Way) -> Run:
         __tracebackhide__ = True
@@ -127,7 +133,10 @@ class Autodiff(Bound):
         def backward(cotangents: dict[int, Any]) -> list[Any]:
             __tracebackhide__ = True
             with self._precision():
-                seeds = [cotangents[i] if i in cotangents else jnp.zeros_like(outputs[i][1]) for i in places]
+                seeds = [
+                    cotangents[i] if i in cotangents else jnp.zeros_like(outputs[i][1])
+                    for i in places
+                ]
                 return _conjugated(pull(_conjugated(seeds)))  # type: ignore[misc]
 
         return Run(outputs, backward)
@@ -157,8 +166,13 @@ class Autodiff(Bound):
             pulled = self.pulled or []
             floats, pull, _ = jax.vjp(first, *primals[: -len(pulled)], has_aux=True)
             seeds = dict(zip(pulled, primals[-len(pulled) :], strict=True))
-            full = [seeds[i].astype(y.dtype) if i in seeds else jnp.zeros_like(y) for i, y in enumerate(floats)]
-            self._found = [(f"gradient of {slot.name}", _FLOAT) for slot in self.slots[: -len(pulled)]]
+            full = [
+                seeds[i].astype(y.dtype) if i in seeds else jnp.zeros_like(y)
+                for i, y in enumerate(floats)
+            ]
+            self._found = [
+                (f"gradient of {slot.name}", _FLOAT) for slot in self.slots[: -len(pulled)]
+            ]
             return _conjugated(pull(_conjugated(full))), None
 
         return second if self.pulled else first

@@ -40,7 +40,11 @@ def build(like: Any, values: Any, dtype: str, layout: str) -> Any:
     if plain or values.size < 2 or kind.hasobject:
         array = np.array(values, kind, order="C")
     else:
-        array = _strided(values, kind, _as_given(like, own) if layout == "given" else layouts.geometry(like.shape, layout))
+        array = _strided(
+            values,
+            kind,
+            _as_given(like, own) if layout == "given" else layouts.geometry(like.shape, layout),
+        )
     return array if type(like) is np.ndarray else array.view(type(like))
 
 
@@ -51,7 +55,9 @@ def _as_given(like: NDArray[Any], own: bool) -> layouts.Geometry:
     unfit = any(stride % like.itemsize for stride in like.strides)
     if unfit or (not own and layouts.overlaps(like.shape, strides)):
         return layouts.geometry(like.shape, "contiguous")
-    return layouts.Geometry(strides, -sum(min(reach, 0) for reach in reaches), max(length, like.size))
+    return layouts.Geometry(
+        strides, -sum(min(reach, 0) for reach in reaches), max(length, like.size)
+    )
 
 
 def _strided(values: NDArray[Any], kind: np.dtype[Any], geometry: layouts.Geometry) -> NDArray[Any]:

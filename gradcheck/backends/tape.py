@@ -167,7 +167,10 @@ def _numbers(gradient: Any, slot: Slot) -> Any:
     if values.shape != slot.shape:
         raise wrong_shape(name, values.shape, slot.shape)
     if values.dtype.kind == "c" and slot.parts == 1:
-        if np.abs(values.imag).max() > PRECISION[values.dtype.name].loss_limit * np.abs(values).max():
+        if (
+            np.abs(values.imag).max()
+            > PRECISION[values.dtype.name].loss_limit * np.abs(values).max()
+        ):
             summary = f"the gradient for `{name}` is complex, but `{name}` is real"
             raise Malformed(name, "dtype", summary, "the real part was not taken")
         return values.real
@@ -180,7 +183,9 @@ def wrong_shape(name: str, got: tuple[int, ...], wanted: tuple[int, ...]) -> Mal
         cause = "a missing transpose, or a product in the wrong order"
     elif [n for n in got if n != 1] == [n for n in wanted if n != 1]:
         cause = "an axis of size 1 squeezed away, or kept by keepdims"
-    elif len(got) >= len(wanted) and all(n in (1, m) for n, m in zip(wanted[::-1], got[::-1], strict=False)):
+    elif len(got) >= len(wanted) and all(
+        n in (1, m) for n, m in zip(wanted[::-1], got[::-1], strict=False)
+    ):
         cause = f"`{name}` was broadcast, so its gradient needs a sum over the batch or other axes"
     elif len(got) == 2 and len(wanted) == 1 and got[0] == wanted[0]:
         cause = "a sum that is missing, or over the wrong axis"

@@ -102,7 +102,9 @@ def _in_framework(subject: Bound, described: Twin, framework: str, declared: boo
     if framework != "manual" or subject.framework != "numpy":
         adopt = backend("numpy" if framework == "manual" else framework).adopt
         arguments.leaves = [
-            leaf._replace(value=adopt(leaf.value)) if i in chosen or _is_numeric(leaf.value) else leaf
+            leaf._replace(value=adopt(leaf.value))
+            if i in chosen or _is_numeric(leaf.value)
+            else leaf
             for i, leaf in enumerate(subject.leaves)
         ]
     twin: Bound
@@ -134,9 +136,14 @@ def _connect(twin: Any, subject: Bound, described: Twin, declared: bool) -> None
         __tracebackhide__ = True
         function: Callable[..., Any] = code
         if after:
-            return arguments.apply(lambda *inputs: code(*inputs, *values[arguments.n_inputs : len(arguments.leaves)]), values)
+            return arguments.apply(
+                lambda *inputs: code(*inputs, *values[arguments.n_inputs : len(arguments.leaves)]),
+                values,
+            )
         if pairing and trees.children(holder):
-            filled = trees.rebuild(holder, (_lent(twin.pairing, n, v, values) for n, v in own.items()))
+            filled = trees.rebuild(
+                holder, (_lent(twin.pairing, n, v, values) for n, v in own.items())
+            )
             function = filled if described.params is None else lambda *a, **k: code(filled, *a, **k)
         return arguments.apply(function, values, without=lent)
 
@@ -150,4 +157,6 @@ def _lent(pairing: Pairing, name: str, own: Any, values: list[Any]) -> Any:
 def _is_numeric(value: Any) -> bool:
     spec = arrays.spec_of(value)
     array = arrays.is_scipy_sparse(value) or (spec and hasattr(value, "ndim"))
-    return bool(array) and arrays.dtype_name(value).startswith(("bool", "int", "uint", "float", "bfloat", "complex"))
+    return bool(array) and arrays.dtype_name(value).startswith(
+        ("bool", "int", "uint", "float", "bfloat", "complex")
+    )

@@ -51,7 +51,9 @@ def open_case(
         if type(error).__name__ != "Communicates":
             raise
         reason = f"it communicates with other processes ({error}), so one alone cannot judge it"
-        step = "check the work on either side of the collective, or whole runs with compare_training"
+        step = (
+            "check the work on either side of the collective, or whole runs with compare_training"
+        )
         ledger.doubts.append(Doubt("", reason, step, everywhere=True, outside=True))
         return None
     for name in tape.overwritten:
@@ -83,7 +85,9 @@ def without(opened: Opened, names: Collection[str]) -> Opened | None:
     if not operator.slots:
         return None
     tape = operator.call(operator.x)
-    return Opened(replace(claim, operator=operator, x=operator.x, g=tape.vjp(claim.u)), operator, tape)
+    return Opened(
+        replace(claim, operator=operator, x=operator.x, g=tape.vjp(claim.u)), operator, tape
+    )
 
 
 def exact(finding: Finding) -> Fault:
@@ -99,7 +103,9 @@ def _list_unchosen(operator: Bound) -> None:
             continue
         if leaf.spec and leaf.inexact:
             operator.unchecked[leaf.name] = "not in wrt" if all(leaf.spec.shape) else "empty"
-        elif not leaf.spec and (hasattr(leaf.value, "nnz") or getattr(leaf.value, "is_nested", False)):
+        elif not leaf.spec and (
+            hasattr(leaf.value, "nnz") or getattr(leaf.value, "is_nested", False)
+        ):
             operator.unchecked[leaf.name] = "sparse" if hasattr(leaf.value, "nnz") else "nested"
 
 
@@ -116,7 +122,11 @@ def _mask_outputs(
     if norm(y) < limit:
         return True
     bad = ~lib.isfinite(y)
-    if twin_of and bad.any() and (truth := twin_of(operator).widened().value(operator.x * 1)) is not None:
+    if (
+        twin_of
+        and bad.any()
+        and (truth := twin_of(operator).widened().value(operator.x * 1)) is not None
+    ):
         overflowed = lib.where(bad & lib.isfinite(truth), y, 0.0)
         for slot in (slot for slot in tape.outputs if not finite(overflowed[slot.span])):
             ledger.faults.append(exact(findings.not_finite_output(slot, overflowed[slot.span])))
@@ -135,7 +145,9 @@ def _mask_outputs(
             bad |= huge & (moved == y)
     if bad.any():
         operator.masked = bad
-        operator.unchecked["output"] = f"{int(bad.sum())} of its entries, which are infinite or a mask"
+        operator.unchecked["output"] = (
+            f"{int(bad.sum())} of its entries, which are infinite or a mask"
+        )
         y[bad] = 0
     return True
 

@@ -17,7 +17,9 @@ from gradcheck.report import listed
 
 
 def look_elsewhere(point: Point) -> None:
-    least = min(point.own.precision.eps ** (1 / 3), policy.FLOAT32.negligible) * (not point.floors.excused)
+    least = min(point.own.precision.eps ** (1 / 3), policy.FLOAT32.negligible) * (
+        not point.floors.excused
+    )
     for place, x, u in _places(point):
         claim = point.own.at(x, u, nearby=x is None)
         if claim is None and x is not None:  # zeros may lie on the edge of the domain
@@ -26,7 +28,11 @@ def look_elsewhere(point: Point) -> None:
             there = Ledger(point.ledger.accuracy)
             Point(claim, point.operator, point.oracles, there, faults_only=True).judge()
             # Digits lost at a point of our own choosing are not the author's concern.
-            faults = [f for f in there.faults if x is None or not (f.nature == "rounding" or f.share < least)]
+            faults = [
+                f
+                for f in there.faults
+                if x is None or not (f.nature == "rounding" or f.share < least)
+            ]
             point.ledger.faults += [findings.prefixed(place, fault) for fault in faults]
             if faults:
                 return
@@ -42,11 +48,17 @@ def _places(point: Point) -> Iterator[tuple[str, Vector | None, Vector | None]]:
         balanced = None
     elif special:
         move = noise.special_entries(finest)
-        yield f"with {listed(special)} moved off {'its' if len(special) == 1 else 'their'} special values", own.moved(move), balanced
+        yield (
+            f"with {listed(special)} moved off {'its' if len(special) == 1 else 'their'} special values",
+            own.moved(move),
+            balanced,
+        )
         balanced = None
     if balanced is not None:
         yield "with the smaller outputs weighted up", None, balanced
-    if own.precision.cotangents > 1 and len(own.y) >= policy.LONG_SUM * min(s.length for s in own.operator.slots):
+    if own.precision.cotangents > 1 and len(own.y) >= policy.LONG_SUM * min(
+        s.length for s in own.operator.slots
+    ):
         if point.oracles.wide or point.oracles.twin:
             yield "under an upstream of one sign", None, abs(own.u)
 

@@ -17,7 +17,9 @@ def judge_finiteness(claim: Claim, operator: Bound, ledger: Ledger) -> list[str]
     wide = operator.widened()
     try:
         tape = wide.call(claim.x)
-        forward = Claim(wide, claim.x, tape.y, tape.outputs, claim.u, tape.vjp(claim.u), claim.probes)
+        forward = Claim(
+            wide, claim.x, tape.y, tape.outputs, claim.u, tape.vjp(claim.u), claim.probes
+        )
     except Exception:
         forward = claim
     for slot in slots:
@@ -29,7 +31,10 @@ def judge_finiteness(claim: Claim, operator: Bound, ledger: Ledger) -> list[str]
         else:
             fits = peak(true) < dtype.largest / policy.OUTLIER and operator.masked is None
             why = f"only in {dtype.name}: in float64 the same code gives a finite gradient" * fits
-            reason, step = f"the gradient for `{name}` overflows {dtype.name}", "scale the inputs down"
+            reason, step = (
+                f"the gradient for `{name}` overflows {dtype.name}",
+                "scale the inputs down",
+            )
         if why:
             ledger.faults.append(exact(findings.not_finite_gradient(slot, claim.g[slot.span], why)))
         else:
@@ -48,7 +53,9 @@ def _has_slope(claim: Claim, slot: Slot) -> bool:
     for sign in 1, -1:
         outputs = [claim.operator.value(claim.moved(move * (sign * step))) for step in steps]
         if all(y is not None and finite(y) for y in outputs):
-            long, short = (norm(claim.u * (y - claim.y)) / h for y, h in zip(outputs, steps, strict=True))
+            long, short = (
+                norm(claim.u * (y - claim.y)) / h for y, h in zip(outputs, steps, strict=True)
+            )
             steady = short <= 2 * long + policy.CONFIDENCE * noise.rounding(claim) / steps[1]
             least = float(lib.where(move != 0, move, claim.precision.largest).min())
             settles.append(steady and long < slot.precision.largest / policy.OUTLIER * least)

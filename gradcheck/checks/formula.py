@@ -12,48 +12,80 @@ from gradcheck.core.decide import Evidence, rule
 from gradcheck.core.noise import Floors
 from gradcheck.core.operator import AS_GIVEN, Layout, Operator, Tape, Way
 from gradcheck.core.policy import Precision
-from gradcheck.core.vectors import Vector
+from gradcheck.core.vectors import Slot, Vector
 from gradcheck.oracles.differences import Terrain
 from gradcheck.oracles.directional import Differences, Irregular
 from gradcheck.oracles.subgradient import MEETING, Surroundings, judge_choice
 
+_MOST_PAIRS = 3
 
-def by_differences(claim: Claim, terrain: Terrain, floors: Floors, **options: Any) -> list[Evidence]:
-    """At a kink, the formula is judged on both sides, and the claim against what they allow."""
+
+def by_differences(
+    claim: Claim, terrain: Terrain, floors: Floors, **options: Any
+) -> list[Evidence]:
+    """The options are those of `Differences`."""
+    here = Differences(claim, terrain, floors, **options)
     try:
-        return Differences(claim, terrain, floors, **options).measure()
+        return here.measure()
     except Irregular:
-        pass
-    accuracy, precision = options.get("accuracy", 0.0), claim.precision
+        return _at_kink(replace(here, regular=True))
+
+
+def _at_kink(here: Differences) -> list[Evidence]:
+    """The formula is judged on both sides, and the claim against what they allow."""
+    claim, precision = here.claim, here.claim.precision
     around = Surroundings(claim, precision.beside)
-    found: list[Evidence] = []
-    for side in around.sample():
-        found += Differences(side, terrain, floors, regular=True, **options).measure()
-        if wrong := [evidence for evidence in found if rule(evidence, accuracy) == "wrong"]:
-            names = {evidence.name for evidence in wrong}
-            return wrong + [evidence for evidence in found if evidence.name not in names]
+    sides = _beside(here, around)
+    if sides and any(rule(evidence, here.accuracy) == "wrong" for evidence in sides[0]):
+        return sides[0]
     allowed = {
-        name: (precision.harmless + accuracy) * size + floors.dust(name, precision)
+        name: (precision.harmless + here.accuracy) * size + here.floors.dust(name, precision)
         for name, size in claim.sizes.items()
     }
-    merged = []
-    for slot, choice in zip(claim.operator.slots, judge_choice(claim, around, allowed), strict=True):
-        sides = [evidence for evidence in found if evidence.name == slot.name]
-        if not choice.confirmed and sides:
-            size = max(evidence.size for evidence in (choice, *sides))
-            choice = max(choice, *sides, key=lambda evidence: evidence.bound)
-            bound = max(choice.bound, precision.beside * size * policy.STRAIGHT)
-            loose = bound >= policy.WORST_RESOLUTION * size
-            small = loose and floors.is_negligible(slot, bound, precision, by_differences=True)
-            choice = replace(choice, size=size, bound=bound, negligible=small, confirmed=False)
-        merged.append(choice)
+    choices = judge_choice(claim, around, allowed)
+    found = [
+        _loosest(here, *each) for each in zip(claim.operator.slots, choices, *sides, strict=True)
+    ]
     # The kink may lie in other inputs, or be a tight bend. Then these have a slope of their own.
-    loose = [e.name for e in merged if not e.confirmed and e.widest == MEETING and e.resolution > policy.GOOD_ENOUGH]
-    if loose and not options.get("faults_only"):
-        alone = Differences(claim, terrain, floors, regular=True, **options).measure(loose)
-        sharper = {e.name: e for e in alone if not e.confirmed}
-        merged = [min(e, sharper.get(e.name, e), key=lambda e: e.bound) for e in merged]
-    return merged
+    loose = [e.name for e in found if e.widest == MEETING and e.resolution > policy.GOOD_ENOUGH]
+    if not loose or here.faults_only:
+        return found
+    alone = {evidence.name: evidence for evidence in here.measure(loose) if not evidence.confirmed}
+    return [min(e, alone.get(e.name, e), key=lambda each: each.bound) for e in found]
+
+
+def _beside(here: Differences, around: Surroundings) -> list[list[Evidence]]:
+    """The evidence at two points around it, or at one where the formula is wrong.
+
+    They are opposite, unless a tie was broken too narrowly there for the steps of a low dtype.
+    """
+    calls, sides = here.claim.operator.calls, []
+    limit = calls["forward"] + policy.MOST_CALLS / policy.CONFIDENCE
+    for _ in range(
+        1 if here.faults_only or here.claim.precision is policy.FLOAT64 else _MOST_PAIRS
+    ):
+        for side in around.sample():
+            found = replace(here, claim=side).measure()
+            rulings = [rule(evidence, here.accuracy) for evidence in found]
+            if "wrong" in rulings:
+                return [found]
+            sides.append((rulings.count("unresolved"), found))
+        sides = sorted(sides, key=lambda side: side[0])[:2]
+        if not any(unresolved for unresolved, _ in sides) or calls["forward"] > limit:
+            break
+    return [found for _, found in sides]
+
+
+def _loosest(here: Differences, slot: Slot, choice: Evidence, *sides: Evidence) -> Evidence:
+    if choice.confirmed or not sides:
+        return choice
+    precision, size = here.claim.precision, max(e.size for e in (choice, *sides))
+    loosest = max(choice, *sides, key=lambda evidence: evidence.bound)
+    # An error at the point alone can hide in how much the gradient changes on the way to the sides.
+    bound = max(loosest.bound, precision.beside * size * policy.STRAIGHT)
+    loose = bound >= policy.WORST_RESOLUTION * size
+    small = loose and here.floors.is_negligible(slot, bound, precision, by_differences=True)
+    return replace(loosest, size=size, bound=bound, negligible=small, confirmed=False)
 
 
 class Grafted(Operator):

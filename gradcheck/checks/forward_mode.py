@@ -27,7 +27,9 @@ def try_forward_mode(claim: Claim, floors: noise.Floors, ledger: Ledger) -> None
             if len(wrong) > 1:
                 ledger.faults.append(exact(_finding(wrong[0])))
     except Exception as error:
-        ledger.unchecked["in forward mode"] = f"it refuses, with {type(error).__name__}: {str(error)[:_MESSAGE]}"
+        ledger.unchecked["when it runs in forward mode"] = (
+            f"it refuses, with {type(error).__name__}: {str(error)[:_MESSAGE]}"
+        )
     else:
         ledger.uses.append("forward mode")
 

@@ -21,7 +21,9 @@ from gradcheck.report import Finding
 _MESSAGE = 80
 
 
-def try_uses(opened: Opened, floors: noise.Floors, ledger: Ledger, overwrites: Collection[str]) -> None:
+def try_uses(
+    opened: Opened, floors: noise.Floors, ledger: Ledger, overwrites: Collection[str]
+) -> None:
     claim, operator, tape = opened
     again = "repeatable" in operator.rules and not set(overwrites) - {"upstream"}
     trials = _Trials(Setting(claim, tape if again else None), operator, floors, ledger)
@@ -32,7 +34,7 @@ def try_uses(opened: Opened, floors: noise.Floors, ledger: Ledger, overwrites: C
         trials.setting = Setting(claim)
         if all([trials.judge(use) for use in many if not ledger.faults]):
             trials.judge(folded)
-    for use in single_uses(operator):
+    for use in single_uses(operator, overwrites):
         if not ledger.faults:
             trials.judge(use)
 
@@ -67,8 +69,13 @@ class _Trials:
         suspects = [slot for slot, e in zip(suspects, found, strict=True) if e.gap > e.noise]
         again = self._nearby(use) if suspects else None
         for slot in suspects if again else ():
-            here, there = (self._evidence(slot, *pair, self._response) for pair in ((claim, outcome), again))  # type: ignore[misc]
-            if rule(replace(here, confirmed=there.gap > there.noise), self.ledger.accuracy) == "wrong":
+            here, there = (
+                self._evidence(slot, *pair, self._response) for pair in ((claim, outcome), again)
+            )  # type: ignore[misc]
+            if (
+                rule(replace(here, confirmed=there.gap > there.noise), self.ledger.accuracy)
+                == "wrong"
+            ):
                 actual, expected = self._sides(slot, claim, outcome)
                 self.ledger.faults.append(findings.of_use(use, slot, actual, expected, here))
                 break
@@ -101,7 +108,11 @@ class _Trials:
         return outcome.actual[slot.span], outcome.expected[slot.span]
 
     def _evidence(
-        self, slot: Slot, claim: Claim, outcome: Outcome, response: tuple[Vector, Vector] | None = None
+        self,
+        slot: Slot,
+        claim: Claim,
+        outcome: Outcome,
+        response: tuple[Vector, Vector] | None = None,
     ) -> Evidence:
         actual, expected = self._sides(slot, claim, outcome)
         is_output, precision = slot in claim.outputs, claim.precision
@@ -112,8 +123,14 @@ class _Trials:
         if not is_output and not gap <= allowed:
             allowed += self.floors.dust(slot.name, precision) * (terms / size if size else 1)
         if response:
-            allowed += CONFIDENCE * norm(response[not is_output][slot.span]) * (terms / size if size else 1)
-            allowed += 0.0 if is_output or gap <= allowed else self.floors.saturation(slot, precision)
+            allowed += (
+                CONFIDENCE
+                * norm(response[not is_output][slot.span])
+                * (terms / size if size else 1)
+            )
+            allowed += (
+                0.0 if is_output or gap <= allowed else self.floors.saturation(slot, precision)
+            )
         return Evidence(slot.name, size, gap if gap == gap else float("inf"), allowed, gap)
 
     def _other_function(self, use: Use, suspects: list[Slot]) -> str:
@@ -123,7 +140,11 @@ class _Trials:
             return "it computes in float16, which cannot hold that"
         if use.family == "layouts" and "reads memory" in self.operator.rules:
             return "it uses as_strided, so its output depends on the layout"
-        if use.family in ("layouts", "vmap") and any(slot in claim.outputs for slot in suspects) and self._is_random:
+        if (
+            use.family in ("layouts", "vmap")
+            and any(slot in claim.outputs for slot in suspects)
+            and self._is_random
+        ):
             return "it draws its random numbers in the order of its memory"
         return ""
 
@@ -137,6 +158,8 @@ class _Trials:
         if asked_for_none or (isinstance(error, Malformed) and error.kind == "forward"):
             name = self.operator.slots[0].name
             summary = f"right, unless {use.unless}: then {'it raises ' + message if asked_for_none else error}"
-            self.ledger.faults.append(exact(Finding(name, "use", summary, cause=use.cause, reproduce=use.reproduce)))
+            self.ledger.faults.append(
+                exact(Finding(name, "use", summary, cause=use.cause, reproduce=use.reproduce))
+            )
         else:
             self.ledger.unchecked[f"when {use.unless}"] = f"it refuses, with {message}"

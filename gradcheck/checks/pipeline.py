@@ -66,7 +66,9 @@ def _examine(
         ledger.faults.append(exact(findings.malformed(fault)))
         return ledger, None
     wide = operator.widened()
-    oracles = Oracles(wide if wide.slots != operator.slots else None, twin, surrogate, apportion=request.apportion)
+    oracles = Oracles(
+        wide if wide.slots != operator.slots else None, twin, surrogate, apportion=request.apportion
+    )
     point = Point(claim, operator, oracles, ledger)
     point.judge()
     if not ledger.faults and not any(doubt.name == "" for doubt in ledger.doubts):
@@ -107,11 +109,15 @@ def _add_second_order(opened: Opened, request: Request, ledger: Ledger) -> None:
 
     usable = twin is not None and twin.differentiates and not twin.by_hand
     request = replace(request, uses=False, against=request.against if usable else None)
-    second, _ = _examine(first.second_order(claim.u), claim.probes, request, twin_of if usable else None)
+    second, _ = _examine(
+        first.second_order(claim.u), claim.probes, request, twin_of if usable else None
+    )
     second.faults = [findings.prefixed("at second order", fault) for fault in second.faults]
     second.notes = [f"at second order, {note}" for note in second.notes]
     for name in second.small.keys() & ledger.proven.keys():
-        second.notes.append(f"at second order, the gradient for `{name}` is zero to within {second.small.pop(name):.0e}")
+        second.notes.append(
+            f"at second order, the gradient for `{name}` is zero to within {second.small.pop(name):.0e}"
+        )
     ledger.absorb(second)
     ledger.oracle += " at first and second order"
     if second.faults:

@@ -60,7 +60,9 @@ class Point:
             self.ledger.oracle = source
             if wide and not self._compare(wide, truth, source, None):
                 return
-            self._compare(own, truth, source, oracles.twin if truth.operator is not oracles.twin else None)
+            self._compare(
+                own, truth, source, oracles.twin if truth.operator is not oracles.twin else None
+            )
             return
         else:
             self._weigh(self._differences(wide or own), "finite differences")
@@ -82,7 +84,9 @@ class Point:
                 return claim
         if not self.faults_only:
             self.oracles.twin = None
-            self.ledger.notes.append("the twin or its gradient is not finite here, so it was not used")
+            self.ledger.notes.append(
+                "the twin or its gradient is not finite here, so it was not used"
+            )
             if self.oracles.surrogate:
                 self.ledger.doubts.append(Doubt("", "the surrogate is not finite here", "mend it"))
         return None
@@ -90,12 +94,20 @@ class Point:
     def _same_outputs(self, truth: Claim) -> bool:
         peer = self.oracles.twin if truth.precision is not self.own.precision else None
         peer = peer if peer and peer.differentiates else None
-        wrong = [e for e in Comparison(self.own, truth, self.floors, peer).outputs() if rule(e, self.ledger.accuracy) == "wrong"]
+        wrong = [
+            e
+            for e in Comparison(self.own, truth, self.floors, peer).outputs()
+            if rule(e, self.ledger.accuracy) == "wrong"
+        ]
         if wrong and self.operator.is_random(self.own.y) and not self.faults_only:
             reason = "it draws random numbers, and the twin draws others"
-            self.ledger.doubts.append(Doubt("", reason, "call .eval(), or pass the noise in as an input", of_twin=True))
+            self.ledger.doubts.append(
+                Doubt("", reason, "call .eval(), or pass the noise in as an input", of_twin=True)
+            )
         else:
-            self.ledger.faults += [findings.of_output(e, "the twin", self.oracles.twin) for e in wrong]
+            self.ledger.faults += [
+                findings.of_output(e, "the twin", self.oracles.twin) for e in wrong
+            ]
         return not wrong
 
     def _is_same_function(self, wide: Claim) -> bool:
@@ -103,7 +115,9 @@ class Point:
         same = all(rule(e) != "wrong" for e in Comparison(self.own, wide, self.floors).outputs())
         if same or self.faults_only:
             return same
-        self.ledger.notes.append("in float64 it is another function, so it was judged in its own dtype alone")
+        self.ledger.notes.append(
+            "in float64 it is another function, so it was judged in its own dtype alone"
+        )
         self.finest = self.own
         del self.floors
         return False
@@ -116,7 +130,9 @@ class Point:
             found = self._differences(truth, faults_only=not proven, apportion=False)
             if any(rule(evidence) == "wrong" for evidence in found):
                 oracles.trusts_twin = False
-                self.ledger.notes.append("the twin's own gradient is wrong, so only its outputs were used")
+                self.ledger.notes.append(
+                    "the twin's own gradient is wrong, so only its outputs were used"
+                )
             elif proven:
                 self._weigh(found, "finite differences")
         return oracles.trusts_twin
@@ -125,7 +141,9 @@ class Point:
         oracles = self.oracles
         oracles.terrain = oracles.terrain or Terrain(claim.precision.step)
         options = {"faults_only": self.faults_only, "apportion": oracles.apportion} | options
-        found = by_differences(claim, oracles.terrain, self.floors, accuracy=self.ledger.accuracy, **options)
+        found = by_differences(
+            claim, oracles.terrain, self.floors, accuracy=self.ledger.accuracy, **options
+        )
         suspect = ["wrong"] if options["faults_only"] else ["wrong", "unresolved"]
         if any(rule(evidence) in suspect for evidence in found) and not self._repeats(claim):
             reason = "each call gives another output, so there is no slope to measure"
@@ -137,7 +155,11 @@ class Point:
     def _repeats(self, claim: Claim) -> bool:
         again = claim.operator.value(claim.x * 1)
         noisy = claim.precision.loss_limit * norm(claim.y)
-        return again is not None and finite(again) and norm(again - claim.y) <= max(noisy, policy.HIDDEN_ROUNDING * norm(claim.y))
+        return (
+            again is not None
+            and finite(again)
+            and norm(again - claim.y) <= max(noisy, policy.HIDDEN_ROUNDING * norm(claim.y))
+        )
 
     def _compare(self, claim: Claim, truth: Claim, source: str, peer: Bound | None) -> bool:
         for index in range(1 if self.faults_only else claim.precision.cotangents):

@@ -21,34 +21,55 @@ _NEXT_STEPS = {
 
 def summarise(ledger: Ledger, name: str, operator: Bound | None, replay: str) -> Report:
     """Diagnoses the faults, which calls the subject."""
+    in_use = any(fault.nature == "use" for fault in ledger.faults)  # which stops at the first
     agreed = _in_order(ledger.agreed, operator)
-    agree = f"{listed(agreed)} agree{'s' * (len(agreed) == 1)}" if agreed else ""
+    agree = f"{listed(agreed)} agree{'s' * (len(agreed) == 1)}" if agreed and not in_use else ""
     notes = [*ledger.notes]
     if small := [each for each in agreed if each in ledger.small]:
         bound = max(ledger.small[each] for each in small)
-        notes.append(f"the gradient for {listed(small, _MOST_NAMES)} is proven only to be zero to within {bound:.0e}")
-    report = Report(name, ledger.verdict, agree, unchecked=ledger.unchecked, notes=tuple(dict.fromkeys(notes)))
+        notes.append(
+            f"the gradient for {listed(small, _MOST_NAMES)} is proven only to be zero to within {bound:.0e}"
+        )
+    report = Report(
+        name, ledger.verdict, agree, unchecked=ledger.unchecked, notes=tuple(dict.fromkeys(notes))
+    )
     if report:
         summary = f"{agree} with {ledger.oracle}"
         if ledger.resolution is not None:
-            summary += f"; an error of {ledger.resolution:.0e} of a gradient's size would have been caught"
+            summary += (
+                f"; an error of {ledger.resolution:.0e} of a gradient's size would have been caught"
+            )
         uses = tuple(dict.fromkeys(filter(None, ledger.uses)))
-        return replace(report, summary=f"{summary}.", resolution=ledger.resolution, checked=tuple(agreed), uses=uses)
+        return replace(
+            report,
+            summary=f"{summary}.",
+            resolution=ledger.resolution,
+            checked=tuple(agreed),
+            uses=uses,
+        )
     doubts = doubts_of(ledger)
-    judged = (ledger.agreed | {fault.name for fault in ledger.faults}) - {doubt.name for doubt in doubts}
+    judged = (ledger.agreed | {fault.name for fault in ledger.faults}) - {
+        doubt.name for doubt in doubts
+    }
     report = replace(report, checked=tuple(_in_order(judged, operator)), replay=replay)
     if any(doubt.outside for doubt in doubts):
         report.figures["outside"] = True
     if ledger.faults:
         source = operator.backward_name if operator else ""
         costly = [fault for fault in ledger.faults if fault.nature == "formula"][_MOST_DIAGNOSED:]
-        explained = (_briefly(fault) if fault in costly else fault.explain() for fault in ledger.faults)
-        found = tuple(replace(f, source=f.source or source * (f.kind != "forward")) for f in explained)
+        explained = (
+            _briefly(fault) if fault in costly else fault.explain() for fault in ledger.faults
+        )
+        found = tuple(
+            replace(f, source=f.source or source * (f.kind != "forward")) for f in explained
+        )
         unchecked = ledger.unchecked | {doubt.name: doubt.reason for doubt in doubts if doubt.name}
         return replace(report, findings=found, unchecked=unchecked, next_step=_way_out(ledger))
     reasons = "; ".join(dict.fromkeys(doubt.reason for doubt in doubts))
     summary = f"{reasons[0].upper()}{reasons[1:]}{f' ({agree})' if agree else ''}."
-    return replace(report, summary=summary, next_step="\n".join(dict.fromkeys(d.next_step for d in doubts)))
+    return replace(
+        report, summary=summary, next_step="\n".join(dict.fromkeys(d.next_step for d in doubts))
+    )
 
 
 def doubts_of(ledger: Ledger) -> list[Doubt]:
@@ -64,7 +85,9 @@ def doubts_of(ledger: Ledger) -> list[Doubt]:
 def _briefly(fault: Fault) -> Finding:
     """Locating a fault takes a hundred calls, and further ones mostly follow from the first."""
     error = fault.share if math.isfinite(fault.share) else None
-    return Finding(fault.name, "mismatch", f"the gradient for `{fault.name}` is wrong too", error=error)
+    return Finding(
+        fault.name, "mismatch", f"the gradient for `{fault.name}` is wrong too", error=error
+    )
 
 
 def _unresolved(evidence: Evidence, others: list[Evidence]) -> Doubt:
@@ -83,5 +106,9 @@ def _way_out(ledger: Ledger) -> str:
 def _in_order(names: set[str], operator: Bound | None) -> list[str]:
     """That of the inputs. An array that was given twice goes by both names."""
     leaves, ties = (operator.leaves, operator.ties) if operator else ([], {})
-    known = [leaf.name for i, leaf in enumerate(leaves) if leaf.name in names or leaves[ties.get(i, i)].name in names]
+    known = [
+        leaf.name
+        for i, leaf in enumerate(leaves)
+        if leaf.name in names or leaves[ties.get(i, i)].name in names
+    ]
     return known + sorted(names - set(known))

@@ -65,7 +65,9 @@ def _forward(way: Way) -> Callable[[Setting], Outcome]:
     return run
 
 
-def _backward(change: Callable[[Claim], Vector], layout: Layout = "contiguous") -> Callable[[Setting], Outcome]:
+def _backward(
+    change: Callable[[Claim], Vector], layout: Layout = "contiguous"
+) -> Callable[[Setting], Outcome]:
     """The gradient under a changed cotangent, against the first one less that under the rest."""
 
     def run(setting: Setting) -> Outcome:
@@ -96,7 +98,9 @@ def _loss_scale(claim: Claim) -> float:
 
 
 def _tiny_scale(claim: Claim) -> float:
-    sizes = [size / slot.length**0.5 for slot in claim.operator.slots if (size := claim.sizes[slot.name])]
+    sizes = [
+        size / slot.length**0.5 for slot in claim.operator.slots if (size := claim.sizes[slot.name])
+    ]
     room = claim.precision.tiny**0.5 / min([1.0, *sizes])
     return 2.0 ** math.ceil(math.log2(max(min(room, 1.0), 1 / policy.LOSS_SCALE)))
 
@@ -178,13 +182,17 @@ def _expanded(setting: Setting) -> Outcome:
 def _one_by_one(setting: Setting) -> Outcome:
     claim, count = setting.claim, min(len(setting.claim.outputs), _MOST_OUTPUTS)
     names = [slot.name for slot in claim.outputs]
-    parts = [setting.tape().vjp(claim.u, omit=set(names) - set(names[i::count])) for i in range(count)]
+    parts = [
+        setting.tape().vjp(claim.u, omit=set(names) - set(names[i::count])) for i in range(count)
+    ]
     return Outcome(sum(parts[1:], parts[0]), claim.g, others=tuple(parts))
 
 
 def _undefined(setting: Setting) -> Outcome:
     claim = setting.claim
-    return Outcome(setting.tape().vjp(claim.u, omit=[s.name for s in claim.outputs]) + claim.g, claim.g)
+    return Outcome(
+        setting.tape().vjp(claim.u, omit=[s.name for s in claim.outputs]) + claim.g, claim.g
+    )
 
 
 _STRIDES = "a kernel or a reshape that takes its memory for contiguous: pass the strides, or call .contiguous()"
@@ -193,7 +201,10 @@ _LAYOUTS: dict[Layout, tuple[str, str]] = {
     "padded": ("a slice of a wider array", "torch.cat([{0}, {0}], -1)[..., -{0}.shape[-1]:]"),
     "channels-last": ("channels-last", "{}.contiguous(memory_format=torch.channels_last)"),
 }
-_NUMPY_LAYOUTS = {"transposed": "np.asfortranarray({})", "padded": "np.hstack([{0}, {0}])[..., -{0}.shape[-1]:]"}
+_NUMPY_LAYOUTS = {
+    "transposed": "np.asfortranarray({})",
+    "padded": "np.hstack([{0}, {0}])[..., -{0}.shape[-1]:]",
+}
 
 
 def _layout_uses(operator: Bound, layout: Layout) -> list[Use]:
@@ -201,8 +212,22 @@ def _layout_uses(operator: Bound, layout: Layout) -> list[Use]:
     line = _NUMPY_LAYOUTS.get(layout, line) if operator.framework == "numpy" else line
     pull = "backward({}, ...)" if operator.by_hand else "y.backward({})"
     return [
-        Use("layouts", f"an input is {words}", _forward(Way(layout)), _STRIDES, f"x = {line.format('x')}", "layout"),
-        Use("layouts", f"the upstream is {words}", _backward(lambda claim: claim.u, layout), _STRIDES, pull.format(line.format("dy")), "layout"),
+        Use(
+            "layouts",
+            f"an input is {words}",
+            _forward(Way(layout)),
+            _STRIDES,
+            f"x = {line.format('x')}",
+            "layout",
+        ),
+        Use(
+            "layouts",
+            f"the upstream is {words}",
+            _backward(lambda claim: claim.u, layout),
+            _STRIDES,
+            pull.format(line.format("dy")),
+            "layout",
+        ),
     ]
 
 
@@ -214,54 +239,156 @@ def folded_uses(operator: Bound, overwrites: Collection[str]) -> tuple[Use, list
     many = []
     if order:
         cause = "state on the class, the module or a global, where it belongs on ctx"
-        many.append(Use("call order", "another forward pass comes before its backward pass", _interleaved, cause, "y = f(x); f(other); y.backward(dy)"))
+        many.append(
+            Use(
+                "call order",
+                "another forward pass comes before its backward pass",
+                _interleaved,
+                cause,
+                "y = f(x); f(other); y.backward(dy)",
+            )
+        )
     if order and not set(overwrites) - {"upstream"}:
         cause = "a saved tensor that the backward pass changes in place; overwrites= declares that"
-        many.append(Use("call order", "its backward pass runs a second time", _twice, cause, "y.backward(dy, retain_graph=True); y.backward(dy)"))
+        many.append(
+            Use(
+                "call order",
+                "its backward pass runs a second time",
+                _twice,
+                cause,
+                "y.backward(dy, retain_graph=True); y.backward(dy)",
+            )
+        )
     if strided:
         cause = "memory from empty() that is never written"
-        many.append(Use("fresh memory", "fresh memory holds NaN", _forward(Way(poisoned=True)), cause, 'torch.set_deterministic_debug_mode("warn")' * (not operator.by_hand), "non-finite"))
+        many.append(
+            Use(
+                "fresh memory",
+                "fresh memory holds NaN",
+                _forward(Way(poisoned=True)),
+                cause,
+                'torch.set_deterministic_debug_mode("warn")' * (not operator.by_hand),
+                "non-finite",
+            )
+        )
         many += [*_layout_uses(operator, "transposed"), *_layout_uses(operator, "padded")]
     if stride_0:
-        line = "backward(np.broadcast_to(1.0, y.shape), ...)" if operator.by_hand else "y.sum().backward()"
-        many.append(Use("layouts", "the upstream has stride 0", _backward(_leading, "stride-0"), _STRIDES, line, "layout"))
+        line = (
+            "backward(np.broadcast_to(1.0, y.shape), ...)"
+            if operator.by_hand
+            else "y.sum().backward()"
+        )
+        many.append(
+            Use(
+                "layouts",
+                "the upstream has stride 0",
+                _backward(_leading, "stride-0"),
+                _STRIDES,
+                line,
+                "layout",
+            )
+        )
     cause = "the upstream passes through float16, a clamp or an epsilon"
     many += [
-        Use("upstream scales", "the upstream is loss-scaled", _scaled(_loss_scale), cause, pull.format("dy * 2**20")),
-        Use("upstream scales", "the upstream is tiny", _scaled(_tiny_scale), cause, pull.format("dy * 2**-20")),
-        Use("zero rows", "rows of the upstream are zero", _backward(_some_rows), "a division by the upstream, or a branch on it", "dy[::2] = 0; " + pull.format("dy")),
+        Use(
+            "upstream scales",
+            "the upstream is loss-scaled",
+            _scaled(_loss_scale),
+            cause,
+            pull.format("dy * 2**20"),
+        ),
+        Use(
+            "upstream scales",
+            "the upstream is tiny",
+            _scaled(_tiny_scale),
+            cause,
+            pull.format("dy * 2**-20"),
+        ),
+        Use(
+            "zero rows",
+            "rows of the upstream are zero",
+            _backward(_some_rows),
+            "a division by the upstream, or a branch on it",
+            "dy[::2] = 0; " + pull.format("dy"),
+        ),
     ]
-    cause = "a backward pass that is not linear in its upstream, or that misreads two layouts together"
-    return Use("", "the upstream is split over several calls", _folded(order, strided, stride_0), cause), many
+    cause = (
+        "a backward pass that is not linear in its upstream, or that misreads two layouts together"
+    )
+    return Use(
+        "", "the upstream is split over several calls", _folded(order, strided, stride_0), cause
+    ), many
 
 
-def single_uses(operator: Bound) -> Iterator[Use]:
+def single_uses(operator: Bound, overwrites: Collection[str]) -> Iterator[Use]:
     """Those that need calls of their own. Most can only trouble hand-written code."""
     rules, inputs = operator.rules, _inputs(operator)
-    if "layouts" in rules and any(len(slot.shape) > policy.IMAGE_AXES for slot in (*inputs, *operator.outputs)):
+    if "layouts" in rules and any(
+        len(slot.shape) > policy.IMAGE_AXES for slot in (*inputs, *operator.outputs)
+    ):
         yield from _layout_uses(operator, "channels-last")
     if "hand-written" not in rules:
         return
-    if operator.fixed is None and any(len(slot.shape) > 1 and slot.shape[0] > 1 for slot in inputs):
-        yield Use("layouts", "an input is expanded", _expanded, _STRIDES, "x = x[:1].expand_as(x)", "layout")
+    keeps_inputs = operator.fixed is None and not set(overwrites) - {"upstream"}
+    if keeps_inputs and any(len(slot.shape) > 1 and slot.shape[0] > 1 for slot in inputs):
+        yield Use(
+            "layouts",
+            "an input is expanded",
+            _expanded,
+            _STRIDES,
+            "x = x[:1].expand_as(x)",
+            "layout",
+        )
     # A layer that sets `.grad` itself, as a re-entrant checkpoint does, only runs if an input needs one.
-    for frozen in _subsets([s for s in operator.slots if "writes .grad" not in rules or s not in inputs]):
+    for frozen in _subsets(
+        [s for s in operator.slots if "writes .grad" not in rules or s not in inputs]
+    ):
         unless = f"{listed(sorted(frozen))} {'is' if len(frozen) == 1 else 'are'} frozen"
         line = "; ".join(f"{name}.requires_grad_(False)" for name in sorted(frozen)[:_MOST_OUTPUTS])
         cause = "needs_input_grad read at the wrong position, or work that two gradients share"
         yield Use("frozen inputs", unless, _forward(Way(frozen=frozen)), cause, line, frozen=frozen)
     if "writes .grad" in rules:
         cause = "`.grad =` where the gradient must be added to what is there"
-        yield Use("accumulation", "`.grad` already holds a gradient", _forward(Way(accumulating=True)), cause, "f(x).backward(dy); f(x).backward(dy)")
+        yield Use(
+            "accumulation",
+            "`.grad` already holds a gradient",
+            _forward(Way(accumulating=True)),
+            cause,
+            "f(x).backward(dy); f(x).backward(dy)",
+        )
     cause = "under set_materialize_grads(False), each upstream may be None on its own"
     if len(operator.outputs) > 1:
-        yield Use("unused outputs", "one of its outputs is not used", _one_by_one, cause, "f(x)[0].backward(dy)")
-    yield Use("unused outputs", "its upstream is undefined", _undefined, cause, "torch.autograd.gradcheck(f, inputs, check_undefined_grad=True)")
+        yield Use(
+            "unused outputs",
+            "one of its outputs is not used",
+            _one_by_one,
+            cause,
+            "f(x)[0].backward(dy)",
+        )
+    yield Use(
+        "unused outputs",
+        "its upstream is undefined",
+        _undefined,
+        cause,
+        "torch.autograd.gradcheck(f, inputs, check_undefined_grad=True)",
+    )
     line = "torch.autograd.grad(y, x, torch.stack([dy, dy]), is_grads_batched=True)"
-    yield Use("batched upstreams", "its upstream is batched", _forward(Way(batched=True)), "a backward pass that vmap cannot follow", line)
+    yield Use(
+        "batched upstreams",
+        "its upstream is batched",
+        _forward(Way(batched=True)),
+        "a backward pass that vmap cannot follow",
+        line,
+    )
     if "vmap" in rules and inputs:
         cause = "a vmap rule that misplaces the batch axis, in in_dims or out_dims"
-        yield Use("vmap", "it is vmapped", _forward(Way(vmapped=True)), cause, "torch.vmap(f, in_dims=-1)(torch.stack([x, x], -1))")
+        yield Use(
+            "vmap",
+            "it is vmapped",
+            _forward(Way(vmapped=True)),
+            cause,
+            "torch.vmap(f, in_dims=-1)(torch.stack([x, x], -1))",
+        )
 
 
 def _inputs(operator: Bound) -> list[Slot]:
@@ -272,7 +399,9 @@ def _subsets(slots: list[Slot]) -> list[frozenset[str]]:
     """For each pair of inputs, some subset freezes the one and not the other (Sperner, 1928)."""
     if len(slots) < 2:
         return []
-    count = next((m for m in range(2, _MOST_SUBSETS) if math.comb(m, m // 2) >= len(slots)), _MOST_SUBSETS)
+    count = next(
+        (m for m in range(2, _MOST_SUBSETS) if math.comb(m, m // 2) >= len(slots)), _MOST_SUBSETS
+    )
     codes = list(zip(slots, itertools.cycle(itertools.combinations(range(count), count // 2))))
     subsets = [frozenset(slot.name for slot, code in codes if i not in code) for i in range(count)]
     return [subset for subset in dict.fromkeys(subsets) if 0 < len(subset) < len(slots)]

@@ -41,6 +41,8 @@ class Extent(NamedTuple):
         spread = some[-1 - quarter] - some[quarter]
         sizes = sorted(filter(None, map(abs, some))) or [max(high, -low) or 1.0]
         small = sizes[len(sizes) // _QUARTERS]
+        if small > OUTLIER**2 and 0 in some:  # an additive mask, whose zeros are what matters
+            return cls(1.0, 0.0, low, high)
         scale = min(spread, _QUARTERS * small) if spread else small
         return cls(scale, min(some, key=abs), low, high)
 
@@ -101,7 +103,11 @@ class Claim:
         return u if self.operator.masked is None else u * ~self.operator.masked
 
     def at(
-        self, x: Vector | None = None, u: Vector | None = None, operator: Operator | None = None, nearby: bool = True
+        self,
+        x: Vector | None = None,
+        u: Vector | None = None,
+        operator: Operator | None = None,
+        nearby: bool = True,
     ) -> Claim | None:
         """The claim with some of these replaced. None if it is refused, or is not finite.
 

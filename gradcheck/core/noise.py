@@ -37,7 +37,11 @@ def response(claim: Claim, precision: Precision) -> tuple[Vector, Vector]:
     others = jittered(claim, precision.eps)
     y, g, count = xp(claim.y).zeros_like(claim.y), xp(claim.g).zeros_like(claim.g), 0
     for there in others:
-        y, g, count = xp(y).hypot(y, there.y - claim.y), xp(g).hypot(g, there.g - claim.g), count + 1
+        y, g, count = (
+            xp(y).hypot(y, there.y - claim.y),
+            xp(g).hypot(g, there.g - claim.g),
+            count + 1,
+        )
     return y / max(count, 1) ** 0.5, g / max(count, 1) ** 0.5
 
 
@@ -79,7 +83,9 @@ class Floors:
         # Something else may saturate it still. If it does, the gradient levels off, unlike at a pole.
         shrunk = (lively.x * (policy.DEEP_SHRINK**power - 1) for power in (1, 2))
         deep, deeper = (lively.at(lively.moved(move), nearby=False) for move in shrunk)
-        revived = deep and deeper and norm(deeper.g) / 2 <= norm(deep.g) > policy.OUTLIER * norm(lively.g)
+        revived = (
+            deep and deeper and norm(deeper.g) / 2 <= norm(deep.g) > policy.OUTLIER * norm(lively.g)
+        )
         return deep if revived else lively
 
     @cached_property
@@ -92,7 +98,13 @@ class Floors:
         residue = policy.HIDDEN_ROUNDING if claim.precision is not policy.FLOAT64 else share
         if max(terms, claim.effect) <= residue * norm(claim.u):
             lively = self.livelier or claim
-            noise = max((norm(claim.u * (c.y - lively.y)) for c in jittered(lively, claim.precision.jitter)), default=0.0)
+            noise = max(
+                (
+                    norm(claim.u * (c.y - lively.y))
+                    for c in jittered(lively, claim.precision.jitter)
+                ),
+                default=0.0,
+            )
             if max(terms, lively.output_size) <= policy.OUTLIER * noise or not lively.output_size:
                 terms, share = norm(claim.u), residue
         if claim.effect > share * terms or (self.livelier or claim).effect > share * terms:
@@ -102,7 +114,9 @@ class Floors:
     def dust(self, name: str, precision: Precision) -> float:
         """What cancelling leaves of a gradient that is zero, beside the largest of the others."""
         share = policy.OUTLIER * min(precision.eps, policy.FLOAT32.eps)
-        of_constant = max(share, policy.CANCELLED) * self._constant / min(self._claim.extents[name].scale, 1)
+        of_constant = (
+            max(share, policy.CANCELLED) * self._constant / min(self._claim.extents[name].scale, 1)
+        )
         return max(share * self._claim.reference(name), of_constant)
 
     def saturation(self, slot: Slot, precision: Precision) -> float:
@@ -110,11 +124,15 @@ class Floors:
         least = precision.tiny * precision.eps * policy.CONFIDENCE * slot.length**0.5
         claim = self.livelier or self._claim
         died = claim.sizes[slot.name] > policy.OUTLIER * self._claim.sizes[slot.name]
-        lively = max(claim.sizes[slot.name], claim.reference(slot.name) * (precision.cotangents == 1))
+        lively = max(
+            claim.sizes[slot.name], claim.reference(slot.name) * (precision.cotangents == 1)
+        )
         self.excused = True
         return max(least, self.dust(slot.name, precision), precision.saturation * lively * died)
 
-    def is_negligible(self, slot: Slot, bound: float, precision: Precision, by_differences: bool = False) -> bool:
+    def is_negligible(
+        self, slot: Slot, bound: float, precision: Precision, by_differences: bool = False
+    ) -> bool:
         """Whether a gradient this large would hardly matter beside the others, or a livelier one."""
         if by_differences and precision.cotangents > 1:  # what they cannot see may well matter
             precision = policy.FLOAT32

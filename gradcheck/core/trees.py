@@ -24,7 +24,7 @@ def opened(tree: Any) -> Node | None:
             return None
         keys = getattr(tree, "_fields", range(len(tree)))
         return list(zip(keys, tree, strict=True)), getattr(tree, "_make", type(tree))
-    if hasattr(type(tree), "shape") or isinstance(tree, type):
+    if hasattr(type(tree), "__dlpack__") or isinstance(tree, type):
         return None
     for opener in openers:
         if node := opener(tree):

@@ -18,7 +18,9 @@ def with_convention(report: Report, operator: Any, examine: Callable[[Any], Ledg
     inputs = [slot for slot in operator.slots if slot.position < operator.arguments.n_inputs]
     if operator.layer or not 1 < operator.arguments.n_inputs <= _MOST_INPUTS or not inputs:
         return report
-    if any(finding.kind in ("use", "layout", "mutates-input", "forward") for finding in report.findings):
+    if any(
+        finding.kind in ("use", "layout", "mutates-input", "forward") for finding in report.findings
+    ):
         return report
     for cause, other in _readings(report, operator):
         other.unchecked, other.outputs = {}, []
@@ -35,7 +37,9 @@ def with_convention(report: Report, operator: Any, examine: Callable[[Any], Ledg
 
 def _readings(report: Report, operator: Any) -> Iterator[tuple[str, Any]]:
     leaves = operator.leaves[: operator.arguments.n_inputs]
-    wrong = next((i for i, leaf in enumerate(leaves) if leaf.name == report.findings[0].input), None)
+    wrong = next(
+        (i for i, leaf in enumerate(leaves) if leaf.name == report.findings[0].input), None
+    )
     if wrong is None or len(leaves) != len(operator.arguments.names):
         return
     for i, leaf in enumerate(leaves):
@@ -46,8 +50,16 @@ def _readings(report: Report, operator: Any) -> Iterator[tuple[str, Any]]:
             other = copy.copy(operator)
             other.named = [i]
             other._select([i])
-            yield f'a calling convention: this is the right gradient for `{leaf.name}`, and was read as that for `{mine}`, so pass wrt=["{leaf.name}"]', other
+            yield (
+                f'a calling convention: this is the right gradient for `{leaf.name}`, and was read as that for `{mine}`, so pass wrt=["{leaf.name}"]',
+                other,
+            )
         if leaf.spec == leaves[wrong].spec:
-            other = operator.restricted(slot for slot in operator.slots if slot.name in report.checked)
+            other = operator.restricted(
+                slot for slot in operator.slots if slot.name in report.checked
+            )
             other.swapped = (wrong, i)
-            yield f"a calling convention: the backward pass is right if it is given `{mine}` and `{leaf.name}` in the other order", other
+            yield (
+                f"a calling convention: the backward pass is right if it is given `{mine}` and `{leaf.name}` in the other order",
+                other,
+            )

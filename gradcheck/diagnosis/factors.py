@@ -36,7 +36,12 @@ def _fixed(number: float) -> Callable[[Shapes], float]:
 
 
 COMMON = (
-    Factor(_fixed(2), "", "a lost 1/2, or a term counted twice", "the 2 lost in differentiating a square"),
+    Factor(
+        _fixed(2),
+        "",
+        "a lost 1/2, or a term counted twice",
+        "the 2 lost in differentiating a square",
+    ),
     Factor(_fixed(math.log(2)), "that is ln 2", _BASE, _BASE),
     Factor(_fixed(math.log(10)), "that is ln 10", _BASE, _BASE),
 )
@@ -57,39 +62,78 @@ def factors_of(claim: Claim, operator: Any) -> Iterator[Factor]:
             fact = f"{name} has {n} {unit if len(shape) > 1 else 'entries'}"
             counts.append((lambda shapes, name=name, axis=axis: shapes[name][axis], fact))  # type: ignore[misc]
     for name, shape in shapes.items():
-        counts.append((lambda shapes, name=name: math.prod(shapes[name]), f"{name} has {math.prod(shape)} entries"))  # type: ignore[misc]
+        counts.append(
+            (
+                lambda shapes, name=name: math.prod(shapes[name]),
+                f"{name} has {math.prod(shape)} entries",
+            )
+        )  # type: ignore[misc]
     counts = [(count, fact) for count, fact in counts if count(shapes) > 1]
     yield from (Factor(count, fact, _SUM, _MEAN) for count, fact in counts)
     for name, value, _ in operator.leaves:
-        real = arrays.dtype_name(value).startswith(("float", "bfloat", "int")) and np.shape(value) == ()
+        real = (
+            arrays.dtype_name(value).startswith(("float", "bfloat", "int"))
+            and np.shape(value) == ()
+        )
         if real and (number := abs(float(arrays.to_numpy(value)))) not in (0, 1):
-            yield Factor(_fixed(number), f"`{name}` is {number:.6g}", f"a lost division by `{name}`", f"a lost factor `{name}`")
+            yield Factor(
+                _fixed(number),
+                f"`{name}` is {number:.6g}",
+                f"a lost division by `{name}`",
+                f"a lost factor `{name}`",
+            )
     bessel, root = "n and n - 1 mixed up, as in a variance", "a lost square root of a size"
     for count, fact in counts:
         n = count(shapes)
-        yield Factor(lambda s, count=count: count(s) / max(count(s) - 1, 1), f"that is {n}/{n - 1} or its inverse: {fact}", bessel, bessel)  # type: ignore[misc]
-        yield Factor(lambda s, count=count: count(s) ** 0.5, f"that is the root of {n}: {fact}", root, root)  # type: ignore[misc]
-        yield Factor(lambda s, count=count: count(s) / 2, f"that is half of {n}: {fact}", f"{_SUM}, and a lost 2", f"{_MEAN}, and a spare 2")  # type: ignore[misc]
+        yield Factor(
+            lambda s, count=count: count(s) / max(count(s) - 1, 1),
+            f"that is {n}/{n - 1} or its inverse: {fact}",
+            bessel,
+            bessel,
+        )  # type: ignore[misc]
+        yield Factor(
+            lambda s, count=count: count(s) ** 0.5, f"that is the root of {n}: {fact}", root, root
+        )  # type: ignore[misc]
+        yield Factor(
+            lambda s, count=count: count(s) / 2,
+            f"that is half of {n}: {fact}",
+            f"{_SUM}, and a lost 2",
+            f"{_MEAN}, and a spare 2",
+        )  # type: ignore[misc]
     if len(claim.u) == 1:
         u = float(claim.u[0])
-        yield Factor(_fixed(abs(u)), f"the upstream was {u:.6g}", "the upstream applied twice", "a lost upstream")
+        yield Factor(
+            _fixed(abs(u)),
+            f"the upstream was {u:.6g}",
+            "the upstream applied twice",
+            "a lost upstream",
+        )
 
 
 def at_other_sizes(claim: Claim, operator: Any, slot: Slot) -> Iterator[tuple[Shapes, float]]:
     """The wrong factor when each size in turn is one larger, where the subject allows that."""
-    sizes = dict.fromkeys(n for leaf in operator.leaves if leaf.spec for n in leaf.spec.shape if n > 1)
+    sizes = dict.fromkeys(
+        n for leaf in operator.leaves if leaf.spec for n in leaf.spec.shape if n > 1
+    )
     for size in list(sizes)[:_MOST_RESIZES]:
         try:
             other = operator.with_leaves([_grown(each, size) for each in operator.leaves])
             tape = other.call(other.x)
-            u = held(claim.probes.signed(tape.y), tape.outputs) if len(tape.y) + len(claim.y) > 2 else claim.u
+            u = (
+                held(claim.probes.signed(tape.y), tape.outputs)
+                if len(tape.y) + len(claim.y) > 2
+                else claim.u
+            )
             there = Claim(other, other.x, tape.y, tape.outputs, u, tape.vjp(u), claim.probes)
             there = there.at(there.moved(there.scatter(policy.FLOAT32.beside))) or there
             own = next(each for each in other.slots if each.name == slot.name)
             line = Bundle(there, [own], graded).line(there)
         except Exception:
             continue
-        estimate, claimed = sweep(line, Terrain(there.precision.step, surveyed=True)), dot(there.g, line.direction)
+        estimate, claimed = (
+            sweep(line, Terrain(there.precision.step, surveyed=True)),
+            dot(there.g, line.direction),
+        )
         if estimate and estimate.width < policy.FLOAT32.step * abs(claimed + estimate.gap):
             yield shapes_of(other), abs(claimed / (claimed + estimate.gap))
 
@@ -101,5 +145,10 @@ def _grown(old: Any, size: int) -> Any:
     value = old.value
     for axis in (axis for axis, n in enumerate(old.spec.shape) if n == size):
         value = value[(*[slice(None)] * axis, np.r_[:size, 0])]
-    new = leaf(old.name, value.detach().requires_grad_(old.value.requires_grad) if hasattr(value, "detach") else value)
+    new = leaf(
+        old.name,
+        value.detach().requires_grad_(old.value.requires_grad)
+        if hasattr(value, "detach")
+        else value,
+    )
     return new._replace(spec=new.spec and new.spec._replace(dtype=old.spec.dtype))

@@ -44,7 +44,9 @@ def of_gradient(evidence: Evidence, source: str, right_in_float64: bool = False)
 
     if isinstance(detail, Breach):
         return Fault(name, describe, "kink" if detail.has_kink else "formula")
-    return Fault(name, describe, "rounding" if rounding and not detail.persistent else "formula", share)
+    return Fault(
+        name, describe, "rounding" if rounding and not detail.persistent else "formula", share
+    )
 
 
 def of_output(evidence: Evidence, source: str, twin: Any) -> Fault:
@@ -62,14 +64,22 @@ def of_output(evidence: Evidence, source: str, twin: Any) -> Fault:
 
 def of_use(use: Use, slot: Slot, actual: Vector, expected: Vector, evidence: Evidence) -> Fault:
     def describe() -> Finding:
-        what = f"`{slot.name}`" if slot.name.startswith("output") else f"the gradient for `{slot.name}`"
+        what = (
+            f"`{slot.name}`"
+            if slot.name.startswith("output")
+            else f"the gradient for `{slot.name}`"
+        )
         got, true = to_host(actual), to_host(expected)
         known = Truth(true, evidence.noise / slot.length**0.5)
         found = explain(got, known)
         kind = "clipped" if found.kind == "clipped" else use.kind
         pattern = Pattern(kind, found.description, found.cause if kind == "clipped" else use.cause)
         finding = wrong_values(slot, got, known, what, ("that use", "a plain call"), pattern)
-        return replace(finding, summary=f"right, unless {use.unless}: then {finding.summary}", reproduce=use.reproduce)
+        return replace(
+            finding,
+            summary=f"right, unless {use.unless}: then {finding.summary}",
+            reproduce=use.reproduce,
+        )
 
     return Fault(slot.name, describe, "use")
 
@@ -103,12 +113,20 @@ def not_finite_gradient(slot: Slot, g: Vector, why: str) -> Finding:
 
 
 def not_finite_output(slot: Slot, y: Vector) -> Finding:
-    pattern = Pattern("forward", "the twin is finite there", "an overflow or 0/0 in the forward pass")
+    pattern = Pattern(
+        "forward", "the twin is finite there", "an overflow or 0/0 in the forward pass"
+    )
     return _not_finite(slot, y, f"`{slot.name}`", pattern)
 
 
 def wrong_values(
-    slot: Slot, actual: Vector, truth: Truth, what: str, sources: tuple[str, str], pattern: Pattern, where: str | None = None
+    slot: Slot,
+    actual: Vector,
+    truth: Truth,
+    what: str,
+    sources: tuple[str, str],
+    pattern: Pattern,
+    where: str | None = None,
 ) -> Finding:
     """A finding that counts the wrong entries, shows the worst, and says where they lie."""
     known = np.arange(actual.size) if truth.entries is None else truth.entries
@@ -120,7 +138,14 @@ def wrong_values(
     if where is None and truth.entries is None and 1 < count < total:
         where = region(slot, lambda mask: bool((mask & wrong).any()))
     description = "; ".join(filter(None, [where, pattern.description]))
-    finding = Finding(slot.name, pattern.kind, summary, pattern=description, cause=pattern.cause, error=truth.error(actual))
+    finding = Finding(
+        slot.name,
+        pattern.kind,
+        summary,
+        pattern=description,
+        cause=pattern.cause,
+        error=truth.error(actual),
+    )
     if not count and truth.entries is not None:  # too slight to show in any one entry
         return finding
     gaps = np.nan_to_num(np.abs(actual[known] - truth.values[: known.size]), nan=np.inf)
@@ -129,7 +154,14 @@ def wrong_values(
     expected[known] = truth.values[: known.size]
     index = _locate(slot, int(known[worst]))
     tolerance = float(np.broadcast_to(truth.tolerance, truth.values.shape)[worst])
-    return replace(finding, index=index, actual=_number(slot, actual, index), expected=_number(slot, expected, index), tolerance=tolerance, sources=sources)
+    return replace(
+        finding,
+        index=index,
+        actual=_number(slot, actual, index),
+        expected=_number(slot, expected, index),
+        tolerance=tolerance,
+        sources=sources,
+    )
 
 
 def _wrong_gradient(slot: Slot, detail: Disagreement | Mismatch, source: str) -> Finding:
@@ -138,12 +170,27 @@ def _wrong_gradient(slot: Slot, detail: Disagreement | Mismatch, source: str) ->
     if isinstance(detail, Disagreement):
         locator = Locator(claim, slot, detail.bundle, detail.terrain)
         truth = locator.truth()
-        if truth.entries is not None and (wrong := truth.wrong(g)[: truth.entries.size]).any() and not wrong.all():
-            where = region(slot, locator.any_wrong, int(truth.entries[wrong][0]) if wrong.sum() == 1 else None)
+        if (
+            truth.entries is not None
+            and (wrong := truth.wrong(g)[: truth.entries.size]).any()
+            and not wrong.all()
+        ):
+            where = region(
+                slot, locator.any_wrong, int(truth.entries[wrong][0]) if wrong.sum() == 1 else None
+            )
         scene = causes.Scene(claim, slot, truth, lambda: locator)
     else:
-        truth, place, true = _entrywise(detail.truth.g[slot.span], detail.deviation), detail.where, detail.truth
-        scene = causes.Scene(claim, slot, truth, lambda: Locator(true, slot, Bundle(true, [slot], graded), Terrain(true.precision.step)))
+        truth, place, true = (
+            _entrywise(detail.truth.g[slot.span], detail.deviation),
+            detail.where,
+            detail.truth,
+        )
+        scene = causes.Scene(
+            claim,
+            slot,
+            truth,
+            lambda: Locator(true, slot, Bundle(true, [slot], graded), Terrain(true.precision.step)),
+        )
     pattern = memory.misread(scene) or causes.explain_gradient(scene)
     if "jacobian" in getattr(claim.operator, "rules", ()) and len(claim.y) > 1:
         if entry := jacobians.worst_entry(scene, pattern):
@@ -151,7 +198,15 @@ def _wrong_gradient(slot: Slot, detail: Disagreement | Mismatch, source: str) ->
     g, truth = _of_loss(claim, g, truth)
     if pattern.kind in ("mismatch", "clipped") and (own := explain(g, truth)).kind == "clipped":
         pattern = own
-    return wrong_values(slot, g, truth, f"{place}the gradient for `{slot.name}`", ("backward", source), pattern, where)
+    return wrong_values(
+        slot,
+        g,
+        truth,
+        f"{place}the gradient for `{slot.name}`",
+        ("backward", source),
+        pattern,
+        where,
+    )
 
 
 def _of_loss(claim: Claim, g: Vector, truth: Truth) -> tuple[Vector, Truth]:
@@ -174,9 +229,13 @@ def _rounding(slot: Slot, detail: Mismatch, source: str) -> Finding:
     description = f"it is off in {precision.name}, where one rounding is {precision.eps / 2:.0e}"
     if (found := explain(actual, truth)).kind in ("sign", "scale", "zero"):
         description += f"; {found.description}"
-    cause = f"a long sum or a cancellation in {precision.name}, or a branch that only this dtype takes"
+    cause = (
+        f"a long sum or a cancellation in {precision.name}, or a branch that only this dtype takes"
+    )
     what = f"{detail.where}the gradient for `{slot.name}`"
-    return wrong_values(slot, actual, truth, what, ("backward", source), Pattern("precision", description, cause))
+    return wrong_values(
+        slot, actual, truth, what, ("backward", source), Pattern("precision", description, cause)
+    )
 
 
 def _at_kink(slot: Slot, breach: Breach) -> Finding:
@@ -207,11 +266,23 @@ def _at_kink(slot: Slot, breach: Breach) -> Finding:
 def _not_finite(slot: Slot, vector: Vector, what: str, pattern: Pattern) -> Finding:
     actual = to_host(vector)
     bad = ~np.isfinite(actual)
-    count, index = np.unique(np.flatnonzero(bad) // slot.parts).size, _locate(slot, int(bad.argmax()))
+    count, index = (
+        np.unique(np.flatnonzero(bad) // slot.parts).size,
+        _locate(slot, int(bad.argmax())),
+    )
     summary = f"{what} is NaN or infinite in {count:,} of {math.prod(slot.shape):,} entries"
     where = region(slot, lambda mask: bool((mask & bad).any())) if count > 1 else ""
     description = "; ".join(filter(None, [where, pattern.description]))
-    return Finding(slot.name, "non-finite", summary, index, _number(slot, actual, index), sources=(pattern.kind, ""), pattern=description, cause=pattern.cause)
+    return Finding(
+        slot.name,
+        "non-finite",
+        summary,
+        index,
+        _number(slot, actual, index),
+        sources=(pattern.kind, ""),
+        pattern=description,
+        cause=pattern.cause,
+    )
 
 
 def _locate(slot: Slot, entry: int) -> tuple[int, ...]:
@@ -219,5 +290,7 @@ def _locate(slot: Slot, entry: int) -> tuple[int, ...]:
 
 
 def _number(slot: Slot, values: Vector, index: tuple[int, ...]) -> float | complex:
-    number: float | complex = arrays.shaped(np.ascontiguousarray(values), slot.dtype, slot.shape)[index].item()
+    number: float | complex = arrays.shaped(np.ascontiguousarray(values), slot.dtype, slot.shape)[
+        index
+    ].item()
     return number

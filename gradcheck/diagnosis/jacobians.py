@@ -32,7 +32,9 @@ def worst_entry(scene: Scene, pattern: Pattern) -> Finding | None:
         parts = [np.where(np.isin(np.arange(u.size), half), u, 0) for half in halves]
         gaps = [abs(claimed(part) - part @ column) for part in parts]
         rows = halves[int(np.argmax(gaps))]
-    index = np.unravel_index(rows[0], claim.outputs[0].shape) + np.unravel_index(wrong[0], slot.shape)
+    index = np.unravel_index(rows[0], claim.outputs[0].shape) + np.unravel_index(
+        wrong[0], slot.shape
+    )
     columns = f"{'at least ' * (scene.truth.entries is not None)}{len(wrong)} of {math.prod(slot.shape)} columns"
     return Finding(
         slot.name,

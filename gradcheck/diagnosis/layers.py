@@ -69,7 +69,9 @@ class _Inquiry:
                 operator = bind(part.code, part.call, None, self.whole.session)
                 request = replace(self.request, against=against, apportion=apportion, overwrites=())
                 return operator, examine(operator, Probes(self.seed), request)
-            except Exception:  # the twin's layer takes other arguments, or this one cannot run alone
+            except (
+                Exception
+            ):  # the twin's layer takes other arguments, or this one cannot run alone
                 continue
         return None, Ledger()
 
@@ -88,7 +90,9 @@ class _Inquiry:
         names = [slot.name for slot in self.whole.slots if slot.name in part.sources]
         name = own if own in names or not names else names[0]
         summary = f"{place}, {summary}"
-        return replace(first, input=name, label=first.input, summary=summary, layer=part.path or None)
+        return replace(
+            first, input=name, label=first.input, summary=summary, layer=part.path or None
+        )
 
 
 def _without_function(finding: Finding) -> str:
@@ -96,7 +100,9 @@ def _without_function(finding: Finding) -> str:
     return cause if finding.kind != "precision" else finding.cause
 
 
-def blame_layers(model: Any, whole: Bound, ledger: Ledger, request: Request, seed: int, replay: str) -> Report:
+def blame_layers(
+    model: Any, whole: Bound, ledger: Ledger, request: Request, seed: int, replay: str
+) -> Report:
     """A finding for each faulty layer or, if no layer fails on its own, for each wrong gradient."""
     twin = module_of(request.against)
     uses = any(fault.nature in ("use", "exact") for fault in ledger.faults)
@@ -107,10 +113,21 @@ def blame_layers(model: Any, whole: Bound, ledger: Ledger, request: Request, see
     if not found:
         again = examine(whole, Probes(seed), replace(request, apportion=True))
         return summarise(again if again.faults else ledger, whole.name, whole, replay)
-    following = [s.name for s in whole.slots if any(s.name in part.sources for part, _ in found.values())]
-    notes = (f"the gradients for {listed(following)} pass through there, and follow from it",) * bool(following)
+    following = [
+        s.name for s in whole.slots if any(s.name in part.sources for part, _ in found.values())
+    ]
+    notes = (
+        f"the gradients for {listed(following)} pass through there, and follow from it",
+    ) * bool(following)
     findings = tuple(finding for _, finding in found.values())
-    return Report(whole.name, "fail", findings=findings, unchecked=ledger.unchecked, notes=notes, replay=replay)
+    return Report(
+        whole.name,
+        "fail",
+        findings=findings,
+        unchecked=ledger.unchecked,
+        notes=notes,
+        replay=replay,
+    )
 
 
 def _named(model: nn.Module) -> Iterator[tuple[str, nn.Module]]:
@@ -145,16 +162,23 @@ def _record(model: Any, whole: Any) -> list[_Part]:
     with ExitStack() as hooks:
         for path, module in _named(model):
             if path and not isinstance(module, torch.jit.ScriptModule):
+
                 def before(module: nn.Module, args: Any, kwargs: Any, path: str = path) -> None:
                     enter(path, module, Call(args, kwargs))
 
-                hooks.enter_context(module.register_forward_pre_hook(before, prepend=True, with_kwargs=True))
-                hooks.enter_context(module.register_forward_hook(lambda _, __, output: leave(output)))
+                hooks.enter_context(
+                    module.register_forward_pre_hook(before, prepend=True, with_kwargs=True)
+                )
+                hooks.enter_context(
+                    module.register_forward_hook(lambda _, __, output: leave(output))
+                )
         hooks.enter_context(calls.listening(applied))
         hooks.enter_context(state.stance("force_eager"))
         tape = whole.call(whole.x)
     names = {id(tape.values[slot.position]): slot.name for slot in whole.slots}
     for part in recorded:
-        part.sources = [names[id(leaf)] for leaf in graph.leaves(graph.nodes(part.outputs)) if id(leaf) in names]
+        part.sources = [
+            names[id(leaf)] for leaf in graph.leaves(graph.nodes(part.outputs)) if id(leaf) in names
+        ]
         part.outputs = []
     return stack[0].parts

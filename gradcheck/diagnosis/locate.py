@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 
 from gradcheck.core import policy
 from gradcheck.core.claim import Claim
-from gradcheck.core.vectors import Slot, Vector, dot, placed, to_host, xp
+from gradcheck.core.vectors import Slot, Vector, dot, norm, placed, to_host, xp
 from gradcheck.diagnosis.patterns import Truth
 from gradcheck.oracles.differences import Estimate, Line, Terrain, sweep
 from gradcheck.oracles.directions import Bundle
 
 _EVERY_ENTRY = 48
 """Up to this many entries are all measured."""
-_SAMPLED, _PROJECTIONS = 4, 2
+_SAMPLED = 4
 
 
 class Locator:
@@ -44,7 +44,16 @@ class Locator:
             largest = np.argpartition(-np.abs(g), _SAMPLED)[:_SAMPLED]
             spread = np.linspace(0, length - 1, _SAMPLED).astype(int)
             entries = np.unique([self._bisect(), *largest, *spread])
-            directions = [self._line] + [self._bundle.line(self.claim) for _ in range(_PROJECTIONS - 1)]
+            directions = [self._line, self._bundle.line(self.claim)]
+            if (
+                self.claim.precision.cotangents > 1 and g.any()
+            ):  # only along itself is it heard well
+                length_of = norm(self._line.direction) / self.claim.sizes[self.slot.name]
+                directions.append(
+                    replace(
+                        self._line, direction=self.claim.g * (self._line.direction != 0) * length_of
+                    )
+                )
         values, tolerances = [], []
         for entry in entries:
             line, span = self.entry_line(int(entry))
@@ -100,10 +109,16 @@ class Locator:
         if not step:
             estimate = sweep(line, replace(self._terrain))
             self._entry_step = estimate.step if estimate else self._guide.step
-        elif (long := line.secant(step * self.claim.precision.ratio)) and (short := line.secant(step)):
+        elif (long := line.secant(step * self.claim.precision.ratio)) and (
+            short := line.secant(step)
+        ):
             estimate = line.estimate(long, short)
         wobble = self._terrain.wobble / self._entry_step
-        return (estimate.gap, policy.CONFIDENCE * (estimate.width + wobble)) if estimate else (0.0, np.inf)
+        return (
+            (estimate.gap, policy.CONFIDENCE * (estimate.width + wobble))
+            if estimate
+            else (0.0, np.inf)
+        )
 
     def _measure(self, line: Line) -> tuple[float, float]:
         """The gap along the line, and how far that can be trusted."""

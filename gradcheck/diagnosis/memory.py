@@ -25,11 +25,18 @@ def misread(scene: Scene) -> Pattern | None:
     g = _gradient(claim, Way("contiguous"))
     if g is None or norm(g[span] - claim.g[span]) <= claim.precision.loss_limit * norm(g[span]):
         return None
-    if norm(claim.operator.call(claim.x).vjp(claim.u)[span] - claim.g[span]) > norm(g[span] - claim.g[span]) / 2:
+    if (
+        norm(claim.operator.call(claim.x).vjp(claim.u)[span] - claim.g[span])
+        > norm(g[span] - claim.g[span]) / 2
+    ):
         return None  # it differs from one call to the next anyway
     right = scene.truth.fits(to_host(g[span]))
     description = f"on contiguous copies of the inputs it is {'right' if right else 'another'}"
-    return Pattern("layout", description, "a kernel that ignores the strides or the offset of the view that it was given")
+    return Pattern(
+        "layout",
+        description,
+        "a kernel that ignores the strides or the offset of the view that it was given",
+    )
 
 
 def _gradient(claim: Claim, way: Way) -> Vector | None:

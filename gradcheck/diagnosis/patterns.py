@@ -55,7 +55,9 @@ class Truth:
 
     def error(self, candidate: Vector) -> float:
         """The norm of its error as a share of the true norm, or 0 if that has no meaning."""
-        part = slice(None) if self.entries is None else slice(self.entries.size, None)
+        part = (
+            slice(None) if self.entries is None else slice(self.entries.size, self.entries.size + 2)
+        )
         gap, size = norm((self.view(candidate) - self.values)[part]), norm(self.values[part])
         known = size > norm(np.broadcast_to(self.tolerance, self.values.shape)[part] * 1.0)
         return gap / size if known and math.isfinite(gap) else 0.0

@@ -62,4 +62,6 @@ def _in_words(index: tuple[slice, ...], shape: tuple[int, ...]) -> str:
     part, n, unit = index[cut[0]], shape[cut[0]], ("row", "column")[cut[0]]
     if part.step == 2:
         return f", every second {unit}"
-    return {(n - 1, n): f", the last {unit}", (0, 1): f", the first {unit}"}.get((part.start, part.stop), "")
+    return {(n - 1, n): f", the last {unit}", (0, 1): f", the first {unit}"}.get(
+        (part.start, part.stop), ""
+    )

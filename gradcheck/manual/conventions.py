@@ -83,7 +83,9 @@ class Manual:
         value = _taking(grad, args)
 
         def run(apply: Apply) -> tuple[Any, Function]:
-            return _as_array(apply(value)), lambda p: np.asarray(apply(lambda x: hessp(x, p, *args)))
+            return _as_array(apply(value)), lambda p: np.asarray(
+                apply(lambda x: hessp(x, p, *args))
+            )
 
         manual = cls(grad, hessp)._with(run)
         manual._jacobian = True

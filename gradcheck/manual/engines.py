@@ -37,7 +37,11 @@ class Engine:
                 inputs, out = graphs.pop() if graphs else self._forward(apply)
                 factor = self._seed(out[i], u)
                 found = [self._gradient(value, factor) for value in inputs]
-                total = found if total is None else [a if b is None else a + b for a, b in zip(total, found, strict=True)]
+                total = (
+                    found
+                    if total is None
+                    else [a if b is None else a + b for a, b in zip(total, found, strict=True)]
+                )
             return trees.rebuild(apply(_as_list), iter(total))
 
         outputs = [self._numbers(value) for value in graphs[0][1]]
@@ -88,7 +92,9 @@ class Engine:
         if arrays.spec_of(value) or not hasattr(value, self.data):
             return None
         if not hasattr(value, self.grad):
-            raise WrongValue(f"Manual.from_engine: a value has no `{self.grad}`. Name it with grad=.")
+            raise WrongValue(
+                f"Manual.from_engine: a value has no `{self.grad}`. Name it with grad=."
+            )
         gradient = getattr(value, self.grad)
         gradient = self._numbers(gradient) if type(gradient) is type(value) else gradient
         if gradient is None or (np.ndim(gradient) == 0 and gradient == 0):  # never reached

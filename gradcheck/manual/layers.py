@@ -78,7 +78,9 @@ class Layer:
         upstream = trees.mapped(_ramp, out)
         if isinstance(out, tuple) and len(out) > 1:
             layer = replace(layer, upstreams=layer._count_upstreams(warm, upstream, apply))
-        layer._backward(trained, upstream[: layer.upstreams] if layer.upstreams else upstream, apply)
+        layer._backward(
+            trained, upstream[: layer.upstreams] if layer.upstreams else upstream, apply
+        )
         pairs = self._pairs(steady, first, dict(attributes.floats(trained)))
         pairs = _one_name_each(pairs, first, cold)
         template = self.original

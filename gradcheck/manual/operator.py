@@ -44,30 +44,47 @@ class ByHand(Bound):
         named = None if wrt is None else arguments.choose(wrt)
         floats = arguments.by_default(options)
         marked = [i for i in floats if getattr(arguments.leaves[i].value, "requires_grad", False)]
-        operator = cls(manual.name, arguments, marked or floats if named is None else named, session)
+        operator = cls(
+            manual.name, arguments, marked or floats if named is None else named, session
+        )
         operator._describe(manual, layer, named)
         operator.unchecked |= layer.left_out if layer else {}
         return operator
 
     @classmethod
     def twin_of(
-        cls, manual: Manual, arguments: Arguments, chosen: list[int], session: Session, rename: Rename | None
+        cls,
+        manual: Manual,
+        arguments: Arguments,
+        chosen: list[int],
+        session: Session,
+        rename: Rename | None,
     ) -> Self:
         __tracebackhide__ = True
-        twin, layer = cls(manual.name, arguments, chosen, session), _ready(manual, arguments, session)
+        twin, layer = (
+            cls(manual.name, arguments, chosen, session),
+            _ready(manual, arguments, session),
+        )
         twin._describe(manual, layer, chosen)
         if layer:
             twin.pairing = pair(arguments, dict(layer.parameters()), rename)
         return twin
 
     def _describe(self, manual: Manual, layer: Layer | None, named: list[int] | None) -> None:
-        self.manual, self.layer, self.named, self.backward_name = manual, layer, named, manual._source
+        self.manual, self.layer, self.named, self.backward_name = (
+            manual,
+            layer,
+            named,
+            manual._source,
+        )
         self.rules = frozenset({"layouts", *["jacobian"] * manual._jacobian})
 
     def narrowest(self) -> Precision:
         """A gradient that is read from a small step of float32 weights has lost half its digits."""
         stepped = self.layer and self.layer.learning_rate and not all(self.layer.pairs.values())
-        return FLOAT16 if stepped and any(s.precision is not FLOAT64 for s in self.slots) else FLOAT64
+        return (
+            FLOAT16 if stepped and any(s.precision is not FLOAT64 for s in self.slots) else FLOAT64
+        )
 
     def forgets(self, slot: Slot) -> bool:
         return self.named is None
@@ -97,7 +114,9 @@ class ByHand(Bound):
                 _soil_free_memory(values[slot.position] for slot in self.slots)
             for i, j in itertools.permutations(self.swapped, 2):
                 given[i] = values[j]
-            members = (cotangents[i] if i in cotangents else _absent(y) for i, (_, y) in enumerate(outputs))
+            members = (
+                cotangents[i] if i in cotangents else _absent(y) for i, (_, y) in enumerate(outputs)
+            )
             result = pull(trees.rebuild(out, members))
             result, held = result if self.layer else (result, [])
             found = read_gradients(result, self.arguments, self.named, self.unchecked)

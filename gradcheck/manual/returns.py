@@ -115,7 +115,13 @@ def chained(u: Any, derivatives: Any, scalars: bool = False) -> Any:
 
     if weights.ndim and isinstance(derivatives, list) and len(derivatives) == len(weights):
         rows = [np.shape(row) for row in derivatives]
-        if len(set(rows)) == 1 and len(rows[0]) == 1 and not (scalars and rows[0] == weights.shape and isinstance(derivatives[0], np.ndarray)):
+        if (
+            len(set(rows)) == 1
+            and len(rows[0]) == 1
+            and not (
+                scalars and rows[0] == weights.shape and isinstance(derivatives[0], np.ndarray)
+            )
+        ):
             return np.tensordot(weights, np.array(derivatives, float), 1)  # a list of rows
     return trees.mapped(chain, derivatives)
 

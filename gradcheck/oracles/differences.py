@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from gradcheck.core import noise, policy
 from gradcheck.core.claim import Claim
@@ -116,7 +116,9 @@ class Line:
         kink, bend = norm(jump), float(jump.sum())
         lasting = kink > CONFIDENCE * (blur + norm(bends[0] - bends[1]) / ratio)
         gap = short.gap + (short.gap - long.gap) / (ratio**2 - 1)
-        return Estimate(short.step, gap, blur, max(kink, abs(bend)), bend, norm(slopes[1]), swing, lasting)
+        return Estimate(
+            short.step, gap, blur, max(kink, abs(bend)), bend, norm(slopes[1]), swing, lasting
+        )
 
     @cached_property
     def rounding(self) -> float:
@@ -138,12 +140,17 @@ class Line:
 
 
 def sweep(
-    line: Line, terrain: Terrain, enough: float = 0.0, first: Secant | None = None, kinks: bool = False
+    line: Line,
+    terrain: Terrain,
+    enough: float = 0.0,
+    first: Secant | None = None,
+    kink: Literal["error", "stop", "expected"] = "error",
 ) -> Estimate | None:
     """The estimate that can be trusted most. None if no step shows the forward pass as a line.
 
-    It walks down from the last step that served, and then up. It stops where gap and width are
-    below `enough`, or on a kink at the point itself. With `kinks`, one is expected and is no error.
+    It walks down from the last step that served, and then up, until gap and width are below
+    `enough`. A kink at the point itself is an error like any other, or ends it with an estimate
+    that is `lasting`, or is expected and no error.
     """
     ratio = line.claim.precision.ratio
     start = first.step if first else min(max(terrain.pace, line.shortest * ratio), line.longest)
@@ -152,20 +159,26 @@ def sweep(
     best = None
     for downwards in True, False:
         for new in _walk(line, start, first, downwards):
-            if new.lasting and kinks:
-                new = new._replace(kink=0.0)
-            elif downwards and _is_at_the_point(new, found, ratio):
+            found.append(new._replace(kink=0.0) if new.lasting and kink == "expected" else new)
+            settled = len(found) > 1 and found[-2].lasting and new.step <= policy.FLOAT64.beside
+            if kink == "stop" and settled and _is_at_the_point(new, found):
                 return new
-            found.append(new._replace(lasting=False))
             if (best := _most_trusted(line, terrain, found)) is None:
                 continue
             clear = terrain.surveyed and abs(best.gap) > CONFIDENCE**2 * best.width
             if abs(best.gap) + best.width <= enough or (clear and _is_fine(best)):
-                return best
+                return best._replace(lasting=False)
             if not best.stands_out and _is_past_the_best(line, terrain, new, best, downwards):
                 break
+        if kink == "stop" and (seen := [e for e in found if _is_at_the_point(e, found)]):
+            return min(seen)
     terrain.surveyed |= bool(best and best.stands_out)
-    return best
+    # Among other kinks close by, this one shows only as the larger part of an error that will not go.
+    return best and best._replace(
+        lasting=kink == "stop"
+        and best.blur < best.kink > policy.STRAIGHT * best.signal / 2
+        and abs(best.gap) > best.width
+    )
 
 
 def _walk(line: Line, step: float, last: Secant | None, downwards: bool) -> Iterator[Estimate]:
@@ -178,13 +191,15 @@ def _walk(line: Line, step: float, last: Secant | None, downwards: bool) -> Iter
         last = secant
 
 
-def _is_at_the_point(new: Estimate, longer: list[Estimate], ratio: float) -> bool:
-    """A kink that every step has seen, and that no shorter one would show to be a tight bend."""
-    last = new.step <= policy.FLOAT64.beside or new.kink < CONFIDENCE * ratio * new.blur
-    return new.lasting and last and all(new.kink < CONFIDENCE * e.width for e in longer)
+def _is_at_the_point(estimate: Estimate, found: list[Estimate]) -> bool:
+    """A kink that no shorter step shows to be a tight bend, or to lie a little way off."""
+    shorter = (other for other in found if other.step < estimate.step)
+    return estimate.lasting and all(estimate.kink < 2 * other.width for other in shorter)
 
 
-def _is_past_the_best(line: Line, terrain: Terrain, new: Estimate, best: Estimate, downwards: bool) -> bool:
+def _is_past_the_best(
+    line: Line, terrain: Terrain, new: Estimate, best: Estimate, downwards: bool
+) -> bool:
     """Shorter steps cannot help once only rounding is left, nor longer ones once they bend."""
     quiet = CONFIDENCE * max(line.rounding, terrain.quiet)
     if downwards and new.width * new.step <= quiet:
@@ -200,8 +215,19 @@ def _most_trusted(line: Line, terrain: Terrain, found: list[Estimate]) -> Estima
     rising = sorted(found)
     terrain.wobble = max(terrain.wobble, _hidden_rounding(line, rising))
     precision = line.claim.precision
-    quiet = max(policy.HIDDEN_ROUNDING, min(precision.eps**0.5, policy.FLOAT32.loss_limit), CONFIDENCE * precision.eps)
-    residue = max((e.width * e.step for e in rising if e.step <= min(precision.jitter, policy.FLOAT32.jitter)), default=0.0)
+    quiet = max(
+        policy.HIDDEN_ROUNDING,
+        min(precision.eps**0.5, policy.FLOAT32.loss_limit),
+        CONFIDENCE * precision.eps,
+    )
+    residue = max(
+        (
+            e.width * e.step
+            for e in rising
+            if e.step <= min(precision.jitter, policy.FLOAT32.jitter)
+        ),
+        default=0.0,
+    )
     credible: list[Estimate] = []
     disturbance = terrain.wobble
     widths = [estimate.width for estimate in rising]
@@ -210,13 +236,19 @@ def _most_trusted(line: Line, terrain: Terrain, found: list[Estimate]) -> Estima
         disturbance = max(disturbance, estimate.width * estimate.step)
         estimate = estimate._replace(blur=disturbance / estimate.step - estimate.kink)
         straight = estimate.width <= policy.STRAIGHT * estimate.signal
-        constant = disturbance <= max(quiet * (line.magnitude + estimate.swing), CONFIDENCE * max(line.rounding, residue))
+        constant = disturbance <= max(
+            quiet * (line.magnitude + estimate.swing), CONFIDENCE * max(line.rounding, residue)
+        )
         converging = falls[i : i + 2] == [True, True]
         overstepped = any(
             abs(estimate.gap - shorter.gap) > CONFIDENCE * (estimate.width + shorter.width)
             for shorter in credible
         )
-        if (straight or constant or converging) and not overstepped and math.isfinite(estimate.width):
+        if (
+            (straight or constant or converging)
+            and not overstepped
+            and math.isfinite(estimate.width)
+        ):
             credible.append(estimate)
     return min(credible, key=lambda estimate: estimate.width, default=None)
 
@@ -229,17 +261,28 @@ def _hidden_rounding(line: Line, rising: list[Estimate]) -> float:
     those between whole numbers are meant.
     """
     widths, square = [estimate.width for estimate in rising], line.claim.precision.ratio**2
-    humps = [i for i in range(1, len(widths) - 1) if widths[i] > 2 * CONFIDENCE * max(min(widths[:i]), min(widths[i:]))]
+    humps = [
+        i
+        for i in range(1, len(widths) - 1)
+        if widths[i] > 2 * CONFIDENCE * max(min(widths[:i]), min(widths[i:]))
+    ]
     if not humps:
         return 0.0
     top = max(humps, key=widths.__getitem__)
-    gradual = [a * square / CONFIDENCE < b < a * square * CONFIDENCE for a, b in pairwise(widths[: top + 1])]
+    gradual = [
+        a * square / CONFIDENCE < b < a * square * CONFIDENCE
+        for a, b in pairwise(widths[: top + 1])
+    ]
     if any(a and b for a, b in pairwise(gradual)):
         return 0.0
     best = min(range(top, len(widths)), key=widths.__getitem__)
     height, y = widths[best - 1] * rising[best - 1].step, line.claim.y
     ramp = widths[best] <= policy.STRAIGHT * rising[best].signal
     ramp &= rising[best].step <= 1 or not rising[best].stands_out
-    most = (2 * policy.BFLOAT16.eps if ramp else policy.HIDDEN_ROUNDING) * line.magnitude
+    most = (
+        2 * policy.BFLOAT16.eps * line.magnitude
+        if ramp
+        else policy.HIDDEN_ROUNDING * line.claim.output_size
+    )
     meant = peak(y) > 1 and bool((y == y.round()).all())
     return height if height <= most and not meant else 0.0

@@ -71,7 +71,10 @@ class Differences:
                 best |= {e.name: self._sharper(best.get(e.name), e) for e in found}
                 rest = [slot for slot in group if not self._is_settled(best[slot.name])]
             if len(group) == 1:
-                if self._rule(best[group[0].name]) == "unresolved" and claim.precision.cotangents > 1:
+                if (
+                    self._rule(best[group[0].name]) == "unresolved"
+                    and claim.precision.cotangents > 1
+                ):
                     pending = [group for group in pending if group[0].name not in best]  # no pass
             elif 0 < len(rest) < len(group):
                 pending.append(rest)
@@ -144,10 +147,18 @@ class Differences:
             blur = line.rounding / secant.step
             if not unit:  # there is no gradient, so the function had better be flat all the way
                 blur += max(map(self._change, (secant.ahead, secant.behind))) / secant.step
-            if abs(secant.gap) + blur <= (enough if unit else CONFIDENCE * line.rounding / secant.step):
+            if abs(secant.gap) + blur <= (
+                enough if unit else CONFIDENCE * line.rounding / secant.step
+            ):
                 return Estimate(secant.step, secant.gap, max(blur, abs(secant.gap)))
-        best = sweep(line, self.terrain, enough, secant if unit else None)
-        if best and best.lasting and not self.regular:
+        best = sweep(
+            line,
+            self.terrain,
+            enough,
+            secant if unit else None,
+            "error" if self.regular else "stop",
+        )
+        if best and best.lasting:
             raise Irregular
         if best and unit and best.width <= policy.STRAIGHT * best.signal:
             self.terrain.pace, self.terrain.width = best.step, best.width / unit
@@ -168,17 +179,25 @@ class Differences:
             tolerated = (precision.harmless + self.accuracy) * unit * policy.OUTLIER
             return count >= policy.FEW_DIRECTIONS or (len(gaps) > 1 and rms(gaps) > tolerated)
         bound = _bound(estimates)
-        if self.faults_only or bound <= precision.target * unit or (not unit and precision is FLOAT64):
+        if (
+            self.faults_only
+            or bound <= precision.target * unit
+            or (not unit and precision is FLOAT64)
+        ):
             return True
         if count <= 2 or bound <= policy.GOOD_ENOUGH * unit:
             return count > 2
         # More directions can tighten the bound by so much and no more.
-        last = policy.FEW_DIRECTIONS - 1 if len(bundle.slots) > 1 or precision.cotangents > 1 else -1
+        last = (
+            policy.FEW_DIRECTIONS - 1 if len(bundle.slots) > 1 or precision.cotangents > 1 else -1
+        )
         best = bound * DIRECTION_MARGINS[last] / DIRECTION_MARGINS[count - 1]
         if last > 0 or bound <= policy.WORST_RESOLUTION * unit:
             return count >= policy.FEW_DIRECTIONS or best > unit
         (slot,), (span,) = bundle.slots, bundle.spans.values()
-        now, then = (self.floors.is_negligible(slot, b / span, precision, True) for b in (bound, best))
+        now, then = (
+            self.floors.is_negligible(slot, b / span, precision, True) for b in (bound, best)
+        )
         return (now or not then) and best > policy.WORST_RESOLUTION * unit
 
     def _further(self, bundle: Bundle, readings: list[_Reading]) -> list[_Reading]:
@@ -205,7 +224,9 @@ class Differences:
         effects = [bundle.weighted[name] * span for name, span in bundle.spans.items()]
         # With no finer dtype to ask, one rounding of the largest input counts as harmless too.
         rounding = precision.eps * max(extent.peak for extent in claim.extents.values())
-        allowed = max(precision.harmless, min(rounding, precision.loss_limit * CONFIDENCE)) * min(effects)
+        allowed = max(precision.harmless, min(rounding, precision.loss_limit * CONFIDENCE)) * min(
+            effects
+        )
         if confirmed and gap > allowed:
             allowed += self._roughness(bundle, suspects[0])
             if gap <= allowed and bound > policy.GOOD_ENOUGH * bundle.unit and not self.regular:
@@ -213,7 +234,11 @@ class Differences:
             allowed += math.hypot(*(self._flushed(bundle, slot) for slot in bundle.slots))
         found, widest = [], "rounding"
         width = rms(estimate.width for estimate in estimates)
-        if not confirmed and len(estimates) > 2 and gap > max(width, policy.GOOD_ENOUGH * bundle.unit):
+        if (
+            not confirmed
+            and len(estimates) > 2
+            and gap > max(width, policy.GOOD_ENOUGH * bundle.unit)
+        ):
             bound, widest = bound * 2, "a gap that is neither clearly rounding nor clearly a fault"
         for slot in bundle.slots:
             name, span = slot.name, bundle.spans[slot.name]
@@ -226,7 +251,17 @@ class Differences:
             small = small and self.floors.is_negligible(slot, own, precision, by_differences=True)
             detail = Disagreement(claim, bundle, self.terrain) if confirmed else None
             found.append(
-                Evidence(name, size, gap / weighted, allowed / weighted, own, confirmed, small, widest, detail=detail)
+                Evidence(
+                    name,
+                    size,
+                    gap / weighted,
+                    allowed / weighted,
+                    own,
+                    confirmed,
+                    small,
+                    widest,
+                    detail=detail,
+                )
             )
         return found
 

@@ -42,11 +42,15 @@ class Bundle:
         self.spans = {slot.name: claim.extents[slot.name].scale for slot in slots}
         """How far a step of 1 moves an entry of weight 1."""
         self.weighted = {
-            s.name: claim.sizes[s.name] if (w := self.weights[s.name]) is None else norm(claim.g[s.span] * w)
+            s.name: claim.sizes[s.name]
+            if (w := self.weights[s.name]) is None
+            else norm(claim.g[s.span] * w)
             for s in slots
         }
         """The size of each gradient, with its entries weighted."""
-        effects = {name: e for name, size in self.weighted.items() if (e := size * self.spans[name])}
+        effects = {
+            name: e for name, size in self.weighted.items() if (e := size * self.spans[name])
+        }
         if len(effects) > 1:
             level = math.sqrt(min(effects.values())) * math.sqrt(max(effects.values()))
             most = claim.precision.ratio
@@ -56,7 +60,9 @@ class Bundle:
         heard = [sizes[name] * span for name, span in self.spans.items()]
         self.unit = min(h for h in heard if h >= max(heard) / policy.OUTLIER or math.isnan(h))
         """The slope that the weakest of the inputs that can be heard together would make."""
-        self._longest = min(claim.extents[name].reach / span for name, span in self.spans.items()) / 2
+        self._longest = (
+            min(claim.extents[name].reach / span for name, span in self.spans.items()) / 2
+        )
 
     def line(self, claim: Claim, part: Vector | None = None) -> Line:
         """A fresh one. `part` is a mask of the entries of a single input that may move."""

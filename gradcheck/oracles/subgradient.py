@@ -50,8 +50,8 @@ class Surroundings:
         self.centre, self._distance, self._later = centre, distance, later
         self.low: Vector = None
         self.high: Vector = None
-        self.erratic = 0.0
-        """How much they depend on more than the side to which each entry itself has moved."""
+        self.erratic: Vector = None
+        """How much each entry depends on more than the side to which it has moved itself."""
         self.pairs = 0
         self._rightward: Vector = None
         self._leftward: Vector = None
@@ -80,8 +80,10 @@ class Surroundings:
             right = lib.where(rightward, sides[0].g, sides[1].g)
             left = lib.where(rightward, sides[1].g, sides[0].g)
             if self._rightward is None:
-                self._rightward, self._leftward = right, left
-            self.erratic = max(self.erratic, norm(right - self._rightward), norm(left - self._leftward))
+                self._rightward, self._leftward, self.erratic = right, left, lib.zeros_like(right)
+            self.erratic = lib.maximum(
+                self.erratic, abs(right - self._rightward) + abs(left - self._leftward)
+            )
         self.latest = [side.g for side in sides]
         return sides
 
@@ -102,7 +104,7 @@ def judge_choice(claim: Claim, around: Surroundings, allowed: dict[str, float]) 
         }
         if breaches or not outside or around.pairs >= policy.KINK_PAIRS:
             break
-        if around.pairs == policy.JITTERS:
+        if around.pairs == policy.JITTERS and around.erratic is not None:
             breaches += _entries(claim, around, excess, outside, allowed)
         if breaches or (
             around.pairs >= policy.JITTERS
@@ -113,10 +115,14 @@ def judge_choice(claim: Claim, around: Surroundings, allowed: dict[str, float]) 
     found = []
     for slot in slots:
         name, size = slot.name, sizes[slot.name]
-        if breach := next((b for b in breaches if slot.span.start <= b.entry < slot.span.stop), None):
+        if breach := next(
+            (b for b in breaches if slot.span.start <= b.entry < slot.span.stop), None
+        ):
             found.append(Evidence(name, size, breach.gap, 0.0, math.inf, True, detail=breach))
         else:
-            found.append(Evidence(name, size, gaps[name], allowed[name], gaps[name], widest=MEETING))
+            found.append(
+                Evidence(name, size, gaps[name], allowed[name], gaps[name], widest=MEETING)
+            )
     return found
 
 
@@ -151,14 +157,16 @@ def _entries(
 ) -> Iterator[Breach]:
     """For each input its worst entry, if that is outside its slopes wherever the others stand."""
     for slot in slots:
-        if norm(excess[slot.span]) <= CONFIDENCE * around.erratic:
-            continue
         entry = slot.span.start + int(excess[slot.span].argmax())
+        if float(excess[entry]) <= CONFIDENCE * float(around.erratic[entry]):
+            continue
         alone = xp(claim.x).zeros_like(claim.x)
         alone[entry] = 1
         breach = _slopes(claim, around.centre, alone > 0, entry)
         if not breach or breach.gap <= CONFIDENCE * breach.blur + allowed[slot.name]:
             continue
+        if not breach.has_kink and norm(excess[slot.span]) <= CONFIDENCE * norm(around.erratic):
+            continue  # as in the median of several equal numbers, which no single one can move
         others = around.centre.at(around.centre.moved(around.displacement() * (1 - alone)))
         again = others and _slopes(claim, others, alone > 0, entry)
         if again and abs(again.low - breach.low) + abs(again.high - breach.high) < breach.gap:
@@ -172,19 +180,25 @@ def _slopes(claim: Claim, forward: Claim, entries: Vector, entry: int) -> Breach
     span = max(extent.scale, abs(float(claim.x[entry]) - extent.centre))
     direction = forward.operator.admissible(xp(claim.x).ones_like(claim.x) * entries * span)
     line = Line(forward, direction, local=True)
-    estimate = sweep(line, Terrain(forward.precision.step), kinks=True)
+    estimate = sweep(line, Terrain(forward.precision.step), kink="expected")
     if estimate is None:
         return None
     slope, bend = (dot(forward.g, direction) + estimate.gap) / span, abs(estimate.bend) / span
     claimed, blur = dot(claim.g, direction) / span, estimate.width / span
     if estimate.width * estimate.step > 2 * CONFIDENCE * line.rounding:
-        blur *= policy.OUTLIER  # more than rounding disturbs it, perhaps a spike that the step passed over
+        blur *= (
+            policy.OUTLIER
+        )  # more than rounding disturbs it, perhaps a spike that the step passed over
     breach = Breach(claim, entry, int(entries.sum()), claimed, slope - bend, slope + bend, blur)
     if forward.precision.cotangents == 1 or breach.gap <= CONFIDENCE * blur:
         return breach
     # Half precision's steps can pass over a spike. Its slope holds for the least move; a special case does not.
     precision = forward.precision
-    least = claim.probes.signed(claim.x) * (abs(claim.x) * (2 * precision.eps) + precision.tiny**0.5 * precision.eps)
+    least = claim.probes.signed(claim.x) * (
+        abs(claim.x) * (2 * precision.eps) + precision.tiny**0.5 * precision.eps
+    )
     nearby = (claim.at(claim.moved(least * sign)) for sign in (1, -1))
-    jumps = any(near and abs(dot(near.g, direction) / span - claimed) > breach.gap / 2 for near in nearby)
+    jumps = any(
+        near and abs(dot(near.g, direction) / span - claimed) > breach.gap / 2 for near in nearby
+    )
     return breach if jumps else None

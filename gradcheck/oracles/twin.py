@@ -18,7 +18,7 @@ from gradcheck.core.claim import Claim
 from gradcheck.core.decide import Evidence
 from gradcheck.core.operator import Operator
 from gradcheck.core.policy import CONFIDENCE, ENTRY_MARGIN, FLOAT64, Precision
-from gradcheck.core.vectors import Slot, Vector, coarsest, dot, norm, placed, rms, xp
+from gradcheck.core.vectors import Slot, Vector, coarsest, dot, norm, xp
 from gradcheck.oracles.subgradient import Surroundings, judge_choice
 
 
@@ -67,7 +67,9 @@ class _Gaps:
         total = self.total(span)
         if not total or self.count < 2:
             return total
-        return total * math.sqrt(max(0, 1 - (self.mean(span) / total) ** 2) * self.count / (self.count - 1))
+        return total * math.sqrt(
+            max(0, 1 - (self.mean(span) / total) ** 2) * self.count / (self.count - 1)
+        )
 
     def chance(self, slot: Slot) -> float:
         """How large the mean may be by chance. With few numbers, the scatter is itself unsure."""
@@ -128,7 +130,9 @@ class Comparison:
                     factor = dot(error[slot.span] / size, true / size)
                     honest = dot((peer.g[slot.span] - true) / size, true / size) if peer else 0.0
                     self._factors.setdefault(slot.name, []).append((factor, honest))
-                if 0 < policy.CONFIDENCE * size < self.truth.sizes[slot.name] and not self._dust(slot, FLOAT64):
+                if 0 < policy.CONFIDENCE * size < self.truth.sizes[slot.name] and not self._dust(
+                    slot, FLOAT64
+                ):
                     error[slot.span] *= self.truth.sizes[slot.name] / size  # it has left a spike
             self._g.add(error)
             if peer:
@@ -139,7 +143,9 @@ class Comparison:
     def _persisting(self, slot: Slot, tolerated: float) -> float:
         """The gap that is not chance. More points are taken while that is in doubt."""
         gaps = self._g
-        if tolerated < gaps.total(slot.span) and gaps.mean(slot.span) < tolerated + CONFIDENCE * gaps.chance(slot):
+        if tolerated < gaps.total(slot.span) and gaps.mean(
+            slot.span
+        ) < tolerated + CONFIDENCE * gaps.chance(slot):
             self._jitter(2 * policy.JITTERS)
         mean = gaps.mean(slot.span)
         beyond_chance = gaps.count > 1 and mean > math.hypot(tolerated, gaps.chance(slot))
@@ -160,7 +166,9 @@ class Comparison:
             return Evidence(slot.name, size, gap, gap, gap)
         precision = self._precision
         self._jitter(policy.JITTERS)
-        deviation = self._response[0][span] + precision.eps * (abs(self.truth.y[span]) + precision.tiny)
+        deviation = self._response[0][span] + precision.eps * (
+            abs(self.truth.y[span]) + precision.tiny
+        )
         allowed = CONFIDENCE * (norm(deviation) + self._peer_y.total(span) + self._y.scatter(span))
         allowed += precision.harmless * size
         if gap > allowed and self.floors.livelier:  # `log(1 + exp(-z))` flushes, as gradients do
@@ -185,26 +193,42 @@ class Comparison:
     def _dust(self, slot: Slot, precision: Precision) -> float:
         """What rounding may leave of a gradient that is truly zero."""
         reference = self.truth.reference(slot.name)
-        return precision.harmless * reference * (self.truth.sizes[slot.name] <= policy.CANCELLED * reference)
+        return (
+            precision.harmless
+            * reference
+            * (self.truth.sizes[slot.name] <= policy.CANCELLED * reference)
+        )
 
     def _disputed(self, slot: Slot, gap: float, least: float) -> Evidence:
         span, size, precision = slot.span, self.truth.sizes[slot.name], self._precision
         self._jitter(policy.JITTERS)
-        tolerated = precision.harmless * size + max(0.0, self._peer_g.mean(span) - self._peer_g.chance(slot))
+        tolerated = precision.harmless * size + max(
+            0.0, self._peer_g.mean(span) - self._peer_g.chance(slot)
+        )
         if (mean := self._persisting(slot, tolerated)) > tolerated:
             tolerated += self.floors.saturation(slot, precision)
         factor = self._common_factor(slot)
         if mean <= tolerated and abs(factor) > precision.harmless:
             # Flushing may take all of a gradient, or some of a single number, but is no other factor.
             flushed = slot.length <= policy.JITTERS or abs(factor + 1) < policy.STRAIGHT
-            floor = self.floors.saturation(slot, precision) if flushed else self.floors.dust(slot.name, FLOAT64)
+            floor = (
+                self.floors.saturation(slot, precision)
+                if flushed
+                else self.floors.dust(slot.name, FLOAT64)
+            )
             mean, tolerated = abs(factor) * size, precision.harmless * size + floor
         if mean > tolerated and self._beside:
-            scatter = min(self._g.scatter(span), CONFIDENCE * self._g.least(span), mean / policy.OUTLIER)
+            scatter = min(
+                self._g.scatter(span), CONFIDENCE * self._g.least(span), mean / policy.OUTLIER
+            )
             pair = (self.claim, self.truth) if gap > mean / 2 else self._beside
             deviation = precision.eps * abs(pair[1].g[span]) + scatter / slot.length**0.5
-            detail = Mismatch(*pair, deviation, True, "" if gap > mean / 2 else "beside the input, ")
-            return Evidence(slot.name, size, mean, tolerated, ENTRY_MARGIN * mean, True, detail=detail)
+            detail = Mismatch(
+                *pair, deviation, True, "" if gap > mean / 2 else "beside the input, "
+            )
+            return Evidence(
+                slot.name, size, mean, tolerated, ENTRY_MARGIN * mean, True, detail=detail
+            )
         usual = self._g.total(span)
         if gap > self._usual(slot):  # only here: a kink, or a flip
             choice = self._choices[slot.name]
@@ -214,14 +238,22 @@ class Comparison:
         allowed = max(precision.loss_limit, CONFIDENCE**2 * self._forward_share) * size
         allowed += CONFIDENCE * self._peer_g.total(span)
         if min(gap, usual) > allowed:
-            allowed += CONFIDENCE * norm(self._response[1][span]) + self.floors.saturation(slot, precision)
-        evidence = self._bounded(slot, gap, allowed, max(gap, least, min(usual, gap * ENTRY_MARGIN)), size)
+            allowed += CONFIDENCE * norm(self._response[1][span]) + self.floors.saturation(
+                slot, precision
+            )
+        evidence = self._bounded(
+            slot, gap, allowed, max(gap, least, min(usual, gap * ENTRY_MARGIN)), size
+        )
         if min(gap, usual) > allowed and not evidence.negligible:
             deviation = self._response[1][span] + precision.eps * abs(self.truth.g[span])
-            return replace(evidence, confirmed=True, detail=Mismatch(self.claim, self.truth, deviation, False))
+            return replace(
+                evidence, confirmed=True, detail=Mismatch(self.claim, self.truth, deviation, False)
+            )
         return evidence
 
-    def _bounded(self, slot: Slot, gap: float, allowed: float, error: float, size: float = 0.0) -> Evidence:
+    def _bounded(
+        self, slot: Slot, gap: float, allowed: float, error: float, size: float = 0.0
+    ) -> Evidence:
         size = size or self.truth.sizes[slot.name]
         bound = max(ENTRY_MARGIN * error, self.claim.precision.tiny * self.claim.precision.eps)
         small = bound >= policy.WORST_RESOLUTION * size
@@ -234,11 +266,17 @@ class Comparison:
         precision, size = self._precision, self.truth.sizes[slot.name]
         negligible = precision.negligible * self.truth.reference(slot.name)
         robust = CONFIDENCE**2 * self._g.least(slot.span) + precision.loss_limit * size + negligible
-        return min(CONFIDENCE * self._g.total(slot.span), robust) + precision.harmless * size + self.floors.dust(slot.name, precision)
+        return (
+            min(CONFIDENCE * self._g.total(slot.span), robust)
+            + precision.harmless * size
+            + self.floors.dust(slot.name, precision)
+        )
 
     @cached_property
     def _choices(self) -> dict[str, Evidence]:
-        around = Surroundings(self.truth, self.truth.precision.beside, CONFIDENCE * self._precision.eps)
+        around = Surroundings(
+            self.truth, self.truth.precision.beside, CONFIDENCE * self._precision.eps
+        )
         around.sample()
         allowed = {slot.name: self._usual(slot) for slot in self.claim.operator.slots}
         return {evidence.name: evidence for evidence in judge_choice(self.claim, around, allowed)}
@@ -249,7 +287,9 @@ class Comparison:
         It must stand out again where nothing saturates.
         """
         true = abs(self.truth.g[slot.span])
-        if not any(bool(s.any()) for s in _standing_out(slot, error, self.claim.precision.eps * true)):
+        if not any(
+            bool(s.any()) for s in _standing_out(slot, error, self.claim.precision.eps * true)
+        ):
             return None
         here = _standing_out(slot, error, self._deviation(slot))
         lively = any(bool(s.any()) for s in here) and self.floors.livelier
@@ -270,8 +310,12 @@ class Comparison:
         """Of each entry: one rounding of the inputs, one of the result, and the peer's own error."""
         self._jitter(policy.JITTERS)
         precision, span = self._precision, slot.span
-        deviation = self._response[1][span] + precision.eps * (abs(self.truth.g[span]) + precision.tiny)
-        least = policy.FLOAT32.harmless * self.truth.sizes[slot.name] + self.floors.dust(slot.name, precision)
+        deviation = self._response[1][span] + precision.eps * (
+            abs(self.truth.g[span]) + precision.tiny
+        )
+        least = policy.FLOAT32.harmless * self.truth.sizes[slot.name] + self.floors.dust(
+            slot.name, precision
+        )
         deviation += least / slot.length**0.5
         return deviation + self._peer_g.entries(span) if self._peer_g.count else deviation
 
@@ -286,7 +330,9 @@ def _beyond_chance(numbers: Sequence[float]) -> float:
 def _standing_out(slot: Slot, error: Vector, deviation: Vector) -> list[Vector]:
     """For each axis, which of its slices have an error of many deviations."""
     top = max(float(abs(error).max()), float(deviation.max())) or 1.0
-    error, deviation = (((v / top) ** 2).reshape(*slot.shape, slot.parts) for v in (error, deviation))
+    error, deviation = (
+        ((v / top) ** 2).reshape(*slot.shape, slot.parts) for v in (error, deviation)
+    )
     axes = range(error.ndim)
     others = [tuple(other for other in axes if other != axis) for axis in axes[:-1]]
     return [error.sum(rest) > policy.SLICE_DEVIATIONS**2 * deviation.sum(rest) for rest in others]

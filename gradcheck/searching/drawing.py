@@ -91,14 +91,20 @@ def draw_examples(signature: Signature, dtype: str, count: int, seed: int) -> li
         configuration.set_hypothesis_home_dir(getattr(home, "path", home))
     rng, large = np.random.default_rng(seed), sizing.large(signature, len(drawn) // 2)
     for i, sizes in enumerate(large, len(drawn) - len(large)):
-        options = [v for e, v in zip(signature.entries, drawn[i].values, strict=True) if e.strategy is not None]
+        options = [
+            v
+            for e, v in zip(signature.entries, drawn[i].values, strict=True)
+            if e.strategy is not None
+        ]
         drawn[i] = _filled(signature, sizes, dtype, "normal", 0, rng, options)
     return [replace(each, parameters=seed + i if i % 2 else None) for i, each in enumerate(drawn)]
 
 
 def with_drawn_parameters(operator: Bound, seed: int | None) -> Bound:
     """Training takes a module's parameters anywhere: here to either sign, at their own scale."""
-    held = {slot.position for slot in operator.slots if slot.position >= operator.arguments.n_inputs}
+    held = {
+        slot.position for slot in operator.slots if slot.position >= operator.arguments.n_inputs
+    }
     if seed is None or not held or operator.framework != "torch":
         return operator
     rng, leaves = np.random.default_rng(seed), [*operator.leaves]
@@ -106,7 +112,9 @@ def with_drawn_parameters(operator: Bound, seed: int | None) -> Bound:
         own = arrays.to_numpy(leaves[i].value)
         drawn = rng.normal(size=own.shape) * (np.abs(own).mean() or 1 / 2)
         like = leaves[i].value
-        leaves[i] = leaves[i]._replace(value=backend("torch").dressed(arrays.build(like, np.asarray(drawn)), like, True))
+        leaves[i] = leaves[i]._replace(
+            value=backend("torch").dressed(arrays.build(like, np.asarray(drawn)), like, True)
+        )
     return operator.with_leaves(leaves)
 
 
@@ -120,7 +128,9 @@ def _examples(signature: Signature, dtype: str) -> st.SearchStrategy[Example]:
         rng = np.random.default_rng([largest, plain, *seed])
         sizes = sizing.draw_small(signature, largest, rng)
         theme = "whole" if plain else _STYLES[rng.integers(len(_STYLES))]
-        return _filled(signature, sizes, dtype, theme, 0 if plain else rng.integers(_MIXES), rng, options)
+        return _filled(
+            signature, sizes, dtype, theme, 0 if plain else rng.integers(_MIXES), rng, options
+        )
 
     options = st.tuples(*(e.strategy for e in signature.entries if e.strategy is not None))
     seed = st.tuples(*[st.integers(0, _DIGIT)] * 3)
@@ -128,12 +138,22 @@ def _examples(signature: Signature, dtype: str) -> st.SearchStrategy[Example]:
 
 
 def _filled(
-    signature: Signature, sizes: sizing.Sizes, dtype: str, theme: str, mix: int, rng: np.random.Generator, options: Any
+    signature: Signature,
+    sizes: sizing.Sizes,
+    dtype: str,
+    theme: str,
+    mix: int,
+    rng: np.random.Generator,
+    options: Any,
 ) -> Example:
     """The theme is for every input, or for some beside ordinary ones, or each has its own style."""
     remaining, drawn = iter(options), []
     for entry in signature.entries:
-        if isinstance(entry.bound, str) and not sizes[entry.bound][0] and all(sizing.shape_of(entry, sizes)):
+        if (
+            isinstance(entry.bound, str)
+            and not sizes[entry.bound][0]
+            and all(sizing.shape_of(entry, sizes))
+        ):
             sizes = sizes | {entry.bound: [1]}  # nothing can index an empty axis
     for entry in signature.entries:
         if entry.strategy is not None:

@@ -11,14 +11,21 @@ from gradcheck.backends import arrays, framework_of
 from gradcheck.core import trees
 
 _MOST_ENTRIES = 100
-_IMPORTS = {" np.": "import numpy as np\n", "jnp.": "import jax.numpy as jnp\n", "torch.": "import torch\n"}
+_IMPORTS = {
+    " np.": "import numpy as np\n",
+    "jnp.": "import jax.numpy as jnp\n",
+    "torch.": "import torch\n",
+}
 
 
 def as_code(inputs: Any, parameters: Any, keywords: dict[str, str]) -> str:
     """A call of `check` on these inputs, in which `subject` stands for the caller's."""
     lines = [f"inputs = {_written('inputs', inputs)}"]
     if parameters:
-        lines += [f"parameters = {_written('parameters', parameters)}", "subject.load_state_dict(parameters, strict=False)"]
+        lines += [
+            f"parameters = {_written('parameters', parameters)}",
+            "subject.load_state_dict(parameters, strict=False)",
+        ]
     options = "".join(f", {name}={value}" for name, value in keywords.items())
     body = "\n".join([*lines, f"check(subject, inputs{options})"])
     head = "".join(line for mark, line in _IMPORTS.items() if mark in body.replace("[", " "))
@@ -27,7 +34,9 @@ def as_code(inputs: Any, parameters: Any, keywords: dict[str, str]) -> str:
 
 def _written(name: str, values: Any) -> str:
     """Literals, unless they are too many to read."""
-    shapes = [spec.shape for _, value in trees.leaves(values, "") if (spec := arrays.spec_of(value))]
+    shapes = [
+        spec.shape for _, value in trees.leaves(values, "") if (spec := arrays.spec_of(value))
+    ]
     if sum(map(math.prod, shapes)) > _MOST_ENTRIES:
         return f'report.figures["{name}"]  # of shapes {", ".join(map(str, shapes))}'
     named = isinstance(values, dict)

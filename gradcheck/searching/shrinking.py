@@ -45,7 +45,10 @@ def shrink(
 
 def _key(example: Example) -> str:
     return repr(
-        [(hash(v.tobytes()), v.shape) if isinstance(v, np.ndarray) else v for v in (*example.values, example.parameters)]
+        [
+            (hash(v.tobytes()), v.shape) if isinstance(v, np.ndarray) else v
+            for v in (*example.values, example.parameters)
+        ]
     )
 
 
@@ -89,8 +92,13 @@ def _kept(example: Example, name: str, place: int, keep: list[int]) -> Example:
     for entry, value in zip(example.signature.entries, example.values, strict=True):
         if entry.strategy is None:
             leading = old[LEADING] if entry.leading else []
-            factors = [*((LEADING, i) for i in range(len(leading))), *((f, 0) for axis in entry.axes for f in axis)]
-            value = value.reshape([*leading, *(n for axis in entry.axes for n in factors_of(axis, old))])
+            factors = [
+                *((LEADING, i) for i in range(len(leading))),
+                *((f, 0) for axis in entry.axes for f in axis),
+            ]
+            value = value.reshape(
+                [*leading, *(n for axis in entry.axes for n in factors_of(axis, old))]
+            )
             for position in (i for i, factor in enumerate(factors) if factor == (name, place)):
                 value = value.take(keep, position)
             if entry.domain == "index" and entry.bound == name:
@@ -122,7 +130,11 @@ def _complexity(value: Any) -> tuple[int, int, float]:
 def _plainer(example: Example, dtype: str) -> Iterator[Example]:
     """Small distinct whole numbers come first, and never a new zero or tie: those are kinks."""
     for i, (entry, value) in enumerate(zip(example.signature.entries, example.values, strict=True)):
-        if entry.strategy is not None or entry.domain in ("binary", "sign") or not 0 < value.size <= _READABLE:
+        if (
+            entry.strategy is not None
+            or entry.domain in ("binary", "sign")
+            or not 0 < value.size <= _READABLE
+        ):
             continue
         if entry.domain == "index":
             if value.any():

@@ -27,7 +27,9 @@ def parse_sizes(sizes: Any, signature: Signature) -> dict[str, tuple[int, ...]]:
     if sizes is None:
         return {}
     if not isinstance(sizes, Mapping):
-        raise TypeError(f'sizes: expected sizes by axis name, as in {{"d": [64, 65]}}, got {sizes!r}')
+        raise TypeError(
+            f'sizes: expected sizes by axis name, as in {{"d": [64, 65]}}, got {sizes!r}'
+        )
     parsed = {}
     for name, given in sizes.items():
         if name == LEADING or name not in signature.axes():
@@ -46,13 +48,20 @@ def draw_small(signature: Signature, largest: int, rng: np.random.Generator) -> 
         allowed = [allowed[rng.integers(len(allowed))]]
     sizes = {
         name: rng.choice(
-            signature.sizes.get(name, allowed), rng.integers(min(_MOST_LEADING, largest)) if name == LEADING else 1
+            signature.sizes.get(name, allowed),
+            rng.integers(min(_MOST_LEADING, largest)) if name == LEADING else 1,
         ).tolist()
         for name in signature.axes()
     }
     for entry in signature.entries:
-        free = [sizes[name] for name in entry.names() if sizes[name] and name not in signature.sizes]
-        while free and math.prod(shape_of(entry, sizes)) > _MOST_ENTRIES and max(widest := max(free, key=max)) > 2:
+        free = [
+            sizes[name] for name in entry.names() if sizes[name] and name not in signature.sizes
+        ]
+        while (
+            free
+            and math.prod(shape_of(entry, sizes)) > _MOST_ENTRIES
+            and max(widest := max(free, key=max)) > 2
+        ):
             widest[widest.index(max(widest))] = max(2, max(widest) // 2)
     return sizes
 
@@ -65,7 +74,11 @@ def large(signature: Signature, count: int) -> list[Sizes]:
     found = []
     for name, n in wanted:
         sizes = {
-            other: [max(signature.sizes[other][:2]) if other in signature.sizes else _BESIDE_LARGE[i % 2]]
+            other: [
+                max(signature.sizes[other][:2])
+                if other in signature.sizes
+                else _BESIDE_LARGE[i % 2]
+            ]
             for i, other in enumerate(names)
         } | {name: [n]}
         entries = max(math.prod(shape_of(entry, sizes)) for entry in signature.entries)

@@ -27,9 +27,13 @@ class Target(NamedTuple):
         if name not in PRECISION:
             name = np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else repr(dtype)
         if name not in PRECISION or (name in ("bfloat16", "complex32") and framework == "numpy"):
-            raise ValueError(f"dtype: expected a float or complex dtype of NumPy, torch or JAX, got {name}")
+            raise ValueError(
+                f"dtype: expected a float or complex dtype of NumPy, torch or JAX, got {name}"
+            )
         if device is not None and framework != "torch":
-            raise ValueError(f"device: only tensors can be drawn on {device!r}; pass a dtype of torch")
+            raise ValueError(
+                f"device: only tensors can be drawn on {device!r}; pass a dtype of torch"
+            )
         return cls(name, framework, device)
 
     def make(self, value: Any, drawn_by_us: bool) -> Any:
@@ -58,8 +62,17 @@ def targets_for(subject: Any, dtype: Any, device: Any) -> list[Target]:
         device = first.device if device is None and framework == "torch" else device
         return [Target.of(arrays.dtype_name(first) if dtype is None else dtype, framework, device)]
     frameworks = loaded()[: 1 if device is not None else None]
-    return list(dict.fromkeys(Target.of(_widest(name) if dtype is None else dtype, name, device) for name in frameworks))
+    return list(
+        dict.fromkeys(
+            Target.of(_widest(name) if dtype is None else dtype, name, device)
+            for name in frameworks
+        )
+    )
 
 
 def _widest(framework: str) -> str:
-    return "float32" if framework == "jax" and not sys.modules["jax"].config.jax_enable_x64 else "float64"
+    return (
+        "float32"
+        if framework == "jax" and not sys.modules["jax"].config.jax_enable_x64
+        else "float64"
+    )

@@ -91,7 +91,9 @@ def held(values: Array, domain: str, dtype: str) -> Array:
     """The nearest values that the domain and the dtype both hold."""
     real = PRECISION[dtype]
     if values.dtype.kind == "c":
-        return np.asarray(held(values.real, domain, real.name) + 1j * held(values.imag, domain, real.name))
+        return np.asarray(
+            held(values.real, domain, real.name) + 1j * held(values.imag, domain, real.name)
+        )
     low = -LARGEST if domain == "real" else max(LEAST, real.tiny)
     high = 1 - real.eps if domain == "probability" else LARGEST
     return np.asarray(rounded(np.asarray(values.clip(low, high), float), real))

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from gradcheck.names import Rename
 from gradcheck.report import Finding, Report, deliver
 from gradcheck.training import plot as plotting
 from gradcheck.training.decide import Judge
 from gradcheck.training.figures import Figures
-from gradcheck.names import Rename
 from gradcheck.training.precision import Precision
 from gradcheck.training.reporting import report_on
 from gradcheck.training.runs import Pair, Runs

@@ -64,7 +64,9 @@ def _run(script: str, is_module: bool) -> bool:
             print(f"gradcheck: the script exited with {ending.code}", file=sys.stderr)
         return not ending.code
     except (Exception, KeyboardInterrupt) as error:
-        traceback.print_exception(error.with_traceback(error.__traceback__ and error.__traceback__.tb_next))
+        traceback.print_exception(
+            error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)
+        )
         return False
     return True
 
@@ -83,7 +85,11 @@ def _stopping(passes: int) -> Iterator[None]:
             finally:
                 depth -= 1
             count += not depth and not kwargs.get("create_graph")
-            if count >= passes > 0 and not depth and threading.current_thread() is threading.main_thread():
+            if (
+                count >= passes > 0
+                and not depth
+                and threading.current_thread() is threading.main_thread()
+            ):
                 raise _Enough(count)
             return result
 

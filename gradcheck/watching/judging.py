@@ -32,12 +32,16 @@ def judge(recorder: Recorder, settings: Settings, known: Known) -> dict[str, tup
     found: dict[str, tuple[Row, Report]] = {}
     for function, op in recorder.ops.items():
         name = op.name if names[op.name] == 1 else op.qualified
-        reports = [Report(name, "inconclusive", f"Not judged: {op.skipped}.", figures={"listed": True})]
+        reports = [
+            Report(name, "inconclusive", f"Not judged: {op.skipped}.", figures={"listed": True})
+        ]
         for key, sample in op.samples.items():
             if (function, key) not in known:
                 known[function, key] = _check(name, op, sample, settings)
             reports.append(known[function, key])
-        report = max(reports[bool(op.samples) :], key=lambda r: (_RANK[r.verdict], r.resolution or 0))
+        report = max(
+            reports[bool(op.samples) :], key=lambda r: (_RANK[r.verdict], r.resolution or 0)
+        )
         if name not in found or _RANK[report.verdict] > _RANK[found[name][1].verdict]:
             found[name] = _row(name, op, report), report
     return found
@@ -55,8 +59,14 @@ def save(name: str, report: Report, folder: Path) -> Report:
         partial.unlink(missing_ok=True)
         return replace(report, notes=(*report.notes, f"its inputs could not be saved: {error}"))
     inputs = report.figures["inputs"]
-    plain = all(torch.is_tensor(v) or isinstance(v, int | float | str | tuple | list | None) for _, v in trees.leaves(inputs, ""))
-    return replace(report, replay=f"check({_as_code(name)}, torch.load({str(path)!r}{', weights_only=False' * (not plain)}))")
+    plain = all(
+        torch.is_tensor(v) or isinstance(v, int | float | str | tuple | list | None)
+        for _, v in trees.leaves(inputs, "")
+    )
+    return replace(
+        report,
+        replay=f"check({_as_code(name)}, torch.load({str(path)!r}{', weights_only=False' * (not plain)}))",
+    )
 
 
 def _check(name: str, op: Op, sample: Sample, settings: Settings) -> Report:
@@ -67,7 +77,9 @@ def _check(name: str, op: Op, sample: Sample, settings: Settings) -> Report:
         try:
             report = check(sample.code, sample.call, raise_exception=False, **options)
         except WrongCall as error:
-            return Report(name, "inconclusive", f"In [tool.gradcheck], {error}.", next_step="mend that entry")
+            return Report(
+                name, "inconclusive", f"In [tool.gradcheck], {error}.", next_step="mend that entry"
+            )
         except Exception as error:
             why = f"{type(error).__name__}: {str(error).strip()[:_MESSAGE]}"
             summary = f"Not judged: called again on copies of its inputs, it raises {why}"
@@ -76,10 +88,14 @@ def _check(name: str, op: Op, sample: Sample, settings: Settings) -> Report:
     if report.verdict != "fail":
         return replace(report, subject=name, figures=figures)
     args, kwargs = sample.call
-    inputs: Any = dict(zip(declared(unwrap(sample.code)), args, strict=False)) | kwargs if kwargs else args
+    inputs: Any = (
+        dict(zip(declared(unwrap(sample.code)), args, strict=False)) | kwargs if kwargs else args
+    )
     replay = f'check({_as_code(name)}, report.figures["inputs"])'
     step = _declaration(name, report)
-    return replace(report, subject=name, next_step=step, replay=replay, figures=figures | {"inputs": inputs})
+    return replace(
+        report, subject=name, next_step=step, replay=replay, figures=figures | {"inputs": inputs}
+    )
 
 
 def _declaration(name: str, report: Report) -> str:
@@ -105,4 +121,6 @@ def _row(name: str, op: Op, report: Report) -> Row:
     verdict = "not judged" if report.figures.get("listed") else report.verdict
     shapes = [list(tensor.shape) for tensor in tensors]
     data = replace(report, figures={}).to_dict()
-    return Row(name, op.source.partition(", ")[2], shapes, ", ".join(dtypes), verdict, str(report), data)
+    return Row(
+        name, op.source.partition(", ")[2], shapes, ", ".join(dtypes), verdict, str(report), data
+    )

@@ -57,7 +57,9 @@ class Recorder:
         return proceed()
 
     def _look(self, function: Any, args: Any, kwargs: Any) -> None:
-        if not any(getattr(value, "requires_grad", False) is True for value in (*args, *kwargs.values())):
+        if not any(
+            getattr(value, "requires_grad", False) is True for value in (*args, *kwargs.values())
+        ):
             return
         if function not in self.ops:
             name = name_and_backward(function)[0]

@@ -10,7 +10,11 @@ from pathlib import Path
 from typing import Any
 
 _KINDS = {"ignore": list, "overwrites": dict, "accuracy": dict}
-_EXAMPLES = {"ignore": '["Round"]', "overwrites": '{ SwiGLU = ["a", "b"] }', "accuracy": "{ Solve = 1e-3 }"}
+_EXAMPLES = {
+    "ignore": '["Round"]',
+    "overwrites": '{ SwiGLU = ["a", "b"] }',
+    "accuracy": "{ Solve = 1e-3 }",
+}
 
 
 @dataclass(frozen=True)
@@ -31,14 +35,21 @@ class Settings:
 
     def ignores(self, function: Any, names: tuple[str, ...]) -> bool:
         return any(
-            _matches(entry, names) if isinstance(entry, str) else getattr(entry, "__self__", entry) is function
+            _matches(entry, names)
+            if isinstance(entry, str)
+            else getattr(entry, "__self__", entry) is function
             for entry in self.ignore
         )
 
     def options(self, names: tuple[str, ...]) -> dict[str, Any]:
         """The arguments of `check` for an op that goes by these names."""
         tables = {"overwrites": self.overwrites, "accuracy": self.accuracy}
-        return {key: v for key, table in tables.items() for name, v in table.items() if _matches(name, names)}
+        return {
+            key: v
+            for key, table in tables.items()
+            for name, v in table.items()
+            if _matches(name, names)
+        }
 
 
 def _matches(pattern: str, names: tuple[str, ...]) -> bool:

@@ -7,8 +7,12 @@ from typing import Any, NamedTuple
 
 from gradcheck.report import printable
 
-NO_OP = "No hand-written backward pass (autograd.Function or custom_op) ran, so nothing was checked."
-COMPILED = "Compiled code ran, and its ops cannot be seen. To check them, set TORCHDYNAMO_DISABLE=1."
+NO_OP = (
+    "No hand-written backward pass (autograd.Function or custom_op) ran, so nothing was checked."
+)
+COMPILED = (
+    "Compiled code ran, and its ops cannot be seen. To check them, set TORCHDYNAMO_DISABLE=1."
+)
 _MOST_SHAPES = 3
 _WORST_FIRST = ("fail", "inconclusive", "not judged", "pass")
 
@@ -33,10 +37,18 @@ def worst_of_each(rows: Iterable[Row]) -> list[Row]:
 
 def verdict_of(rows: list[Row]) -> str:
     verdicts = {row.verdict for row in rows}
-    return "fail" if "fail" in verdicts else "pass" if verdicts - {"not judged"} == {"pass"} else "inconclusive"
+    return (
+        "fail"
+        if "fail" in verdicts
+        else "pass"
+        if verdicts - {"not judged"} == {"pass"}
+        else "inconclusive"
+    )
 
 
-def as_text(rows: list[Row], compiled: bool = False, in_full: Iterable[str] = _WORST_FIRST[:-1]) -> str:
+def as_text(
+    rows: list[Row], compiled: bool = False, in_full: Iterable[str] = _WORST_FIRST[:-1]
+) -> str:
     """The table, and then the reports of these verdicts."""
     cells = [("op", "backward", "shapes", "dtype", "verdict")]
     cells += [(row.op, row.source, _shapes(row.shapes), row.dtype, row.verdict) for row in rows]
@@ -48,7 +60,11 @@ def as_text(rows: list[Row], compiled: bool = False, in_full: Iterable[str] = _W
 
 def as_data(rows: list[Row], compiled: bool = False) -> dict[str, Any]:
     ops = [{key: value for key, value in row._asdict().items() if key != "text"} for row in rows]
-    return {"verdict": verdict_of(rows), "ops": ops, "notes": [NO_OP] * (not rows) + [COMPILED] * compiled}
+    return {
+        "verdict": verdict_of(rows),
+        "ops": ops,
+        "notes": [NO_OP] * (not rows) + [COMPILED] * compiled,
+    }
 
 
 def _shapes(shapes: list[list[int]]) -> str:

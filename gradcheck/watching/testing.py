@@ -46,12 +46,16 @@ class Watcher:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if found := getattr(report, _PROPERTY, None):
-            self._rows = table.worst_of_each([*self._rows, *(table.Row(*row) for row in found["rows"])])
+            self._rows = table.worst_of_each(
+                [*self._rows, *(table.Row(*row) for row in found["rows"])]
+            )
             self._compiled |= found["compiled"]
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminalreporter.section("gradcheck")
-        terminalreporter.line(table.as_text(self._rows, self._compiled, ("inconclusive", "not judged")))
+        terminalreporter.line(
+            table.as_text(self._rows, self._compiled, ("inconclusive", "not judged"))
+        )
 
     def _watch(self) -> Generator[None, Any, Any]:
         __tracebackhide__ = True

@@ -19,7 +19,9 @@ from gradcheck.watching.settings import Settings
 class Watched:
     """What `watch` has found, once its block has ended. Truthy only on a pass."""
 
-    def __init__(self, settings: Settings, raise_exception: bool, known: judging.Known | None = None) -> None:
+    def __init__(
+        self, settings: Settings, raise_exception: bool, known: judging.Known | None = None
+    ) -> None:
         self.reports: dict[str, Report] = {}
         """For each op, the report on its worst call."""
         self.rows: list[table.Row] = []
@@ -57,15 +59,23 @@ class Watched:
         findings: list[Finding] = [f for report in self.reports.values() for f in report.findings]
         verdict: Any = table.verdict_of(self.rows)
         checked = tuple(row.op for row in self.rows if row.verdict in ("pass", "fail"))
-        unchecked = {name: report.summary for name, report in self.reports.items() if name not in checked}
-        return _Table("watch", verdict, str(self), tuple(findings), checked=checked, unchecked=unchecked)
+        unchecked = {
+            name: report.summary for name, report in self.reports.items() if name not in checked
+        }
+        return _Table(
+            "watch", verdict, str(self), tuple(findings), checked=checked, unchecked=unchecked
+        )
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the inputs of each op that failed to a file, which its report then names."""
         for i, row in enumerate(self.rows):
             if row.verdict == "fail":
-                report = self.reports[row.op] = judging.save(row.op, self.reports[row.op], Path(folder))
-                self.rows[i] = row._replace(text=str(report), report=row.report | {"replay": report.replay})
+                report = self.reports[row.op] = judging.save(
+                    row.op, self.reports[row.op], Path(folder)
+                )
+                self.rows[i] = row._replace(
+                    text=str(report), report=row.report | {"replay": report.replay}
+                )
 
     def to_json(self) -> str:
         return json.dumps(table.as_data(self.rows, self.compiled), allow_nan=False)

@@ -7,6 +7,7 @@ from torch.autograd.function import once_differentiable
 from benchmarks.planted import CASES
 from benchmarks.planted.case import normal, operation
 from gradcheck import check
+from tests.accelerator import DEVICE, needs_real_gpu
 
 A, B = (value.detach() for value in normal((3, 4), (3, 4))(0))
 wrong_in_b = operation(lambda a, b: a * b, lambda dy, a, b: (dy * b, -dy * a))
@@ -115,7 +116,7 @@ def test_any_view_is_a_valid_input(x):
     assert judge(operation(lambda x: x.sin(), lambda dy, x: -dy * x.cos()), (x,)).verdict == "fail"
 
 
-def test_one_tensor_given_twice_is_two_inputs():
+def test_a_tensor_given_twice_is_also_judged_as_two_inputs():
     assert kinds(judge(wrong_in_b, (A, A))) == {"b": "sign"}
 
 
@@ -159,10 +160,10 @@ def test_a_twin_of_another_shape_is_a_fault_in_the_forward():
 )
 def test_the_verdict_on_a_gpu_is_that_on_the_cpu(name):
     (case,) = (case for case in CASES if case.name == name)
-    inputs = tuple(value.detach().cuda() for value in case.inputs(0))
+    inputs = tuple(value.detach().to(DEVICE) for value in case.inputs(0))
 
     def on_gpu(*values):
-        assert all(value.is_cuda for value in values)
+        assert not any(value.is_cpu for value in values)
         return case.subject(*values)
 
     assert judge(on_gpu, inputs).verdict == ("fail" if case.fault else "pass")
@@ -170,14 +171,15 @@ def test_the_verdict_on_a_gpu_is_that_on_the_cpu(name):
 
 @pytest.mark.cuda
 def test_a_float32_convolution_passes_on_a_gpu():
-    x, weight = (v.detach().float().cuda() for v in normal((2, 16, 8, 8), (16, 16, 3, 3))(0))
+    x, weight = (v.detach().float().to(DEVICE) for v in normal((2, 16, 8, 8), (16, 16, 3, 3))(0))
     assert check(lambda x, weight: torch.conv2d(x, weight), (x, weight))
 
 
+@needs_real_gpu
 @pytest.mark.cuda
 def test_dropout_on_a_gpu_is_checkable_and_leaves_its_generator_alone():
     before = torch.cuda.get_rng_state()
-    assert check(torch.nn.Dropout(), (A.cuda(),))
+    assert check(torch.nn.Dropout(), (A.to(DEVICE),))
     assert torch.equal(torch.cuda.get_rng_state(), before)
 
 

@@ -95,10 +95,11 @@ def test_spectral_norm_in_training_passes_once_its_power_iteration_has_settled()
     assert "parametrizations.weight.original" in check(module, (x,)).checked
 
 
-def test_only_the_parameters_below_a_wrong_backward_are_blamed():
+def test_only_the_gradients_below_a_wrong_backward_are_said_to_follow_from_it():
     model = nn.Sequential(nn.Linear(4, 4), Flip(), nn.Linear(4, 2))
-    expected = {"input": "sign", "0.weight": "sign", "0.bias": "sign"}
-    assert kinds(model, (torch.randn(6, 4, requires_grad=True),)) == expected
+    report = check(model, (torch.randn(6, 4, requires_grad=True),), raise_exception=False)
+    assert [(finding.layer, finding.kind) for finding in report.findings] == [("1", "sign")]
+    assert "for `input`, `0.weight` and `0.bias` pass through" in report.notes[0]
 
 
 def test_wrt_names_a_parameter_or_a_submodule():

@@ -1,41 +1,20 @@
-"""`parity`. Its logic is tested on the CPU, where a stand-in plays the second device."""
-
-import copy
+"""`parity`. Without a GPU, CI runs the tests marked `cuda` on a simulated device."""
 
 import pytest
 import torch
 import torch.nn.functional as F
 
-from gradcheck import Manual, devices, parity
+from gradcheck import Manual, parity
+from tests.accelerator import DEVICE, needs_real_gpu
 
-ON_SECOND = [False]
-
-
-@pytest.fixture
-def second_device(monkeypatch):
-    """Make "xpu" the CPU again, with ON_SECOND set while code runs there."""
-
-    def place(subject, device):
-        placed = copy.copy(subject)
-        function = getattr(subject, "unplaced", subject.function)
-
-        def run(*inputs):
-            ON_SECOND[0] = device.type == "xpu"
-            return function(*inputs)
-
-        placed.function, placed.unplaced = run, function
-        return placed
-
-    monkeypatch.setattr(devices, "_place", place)
-    monkeypatch.setattr(devices, "_missing", lambda device: "")
-    monkeypatch.setattr(devices, "_wake", lambda device: None)
+second_device = pytest.mark.cuda
 
 
-def compare(subject, *inputs):
-    return parity(subject, inputs, devices=("cpu", "xpu"), raise_exception=False)
+def compare(subject, *inputs, **options):
+    return parity(subject, inputs, devices=("cpu", DEVICE), raise_exception=False, **options)
 
 
-def planted(change, where=lambda dy: ON_SECOND[0]):
+def planted(change, where=lambda dy: not dy.is_cpu):
     """A tanh layer whose gradient for `w` is changed on one side."""
 
     class Layer(torch.autograd.Function):
@@ -63,11 +42,14 @@ def operands(dtype=torch.float32):
 def atomic_noise(gradient):
     unseeded = torch.Generator()
     unseeded.seed()
-    return gradient * (1 + 3e-7 * torch.randn(gradient.shape, generator=unseeded))
+    return gradient * (
+        1 + 3e-7 * torch.randn(gradient.shape, generator=unseeded).to(gradient.device)
+    )
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16])
-def test_equal_sides_pass(second_device, dtype):
+@second_device
+def test_equal_sides_pass(dtype):
     report = compare(planted(lambda dw: dw), *operands(dtype))
     assert (report.verdict, report.checked) == ("pass", ("x", "w"))
 
@@ -76,34 +58,37 @@ def test_equal_sides_pass(second_device, dtype):
     ("change", "kind"),
     [(lambda dw: 1.001 * dw, "scale"), (torch.neg, "sign"), (lambda dw: dw / 0, "non-finite")],
 )
-def test_a_fault_is_laid_on_the_side_that_has_it(second_device, change, kind):
+@second_device
+def test_a_fault_is_laid_on_the_side_that_has_it(change, kind):
     (finding,) = compare(planted(change), *operands()).findings
     assert (finding.input, finding.kind) == ("w", kind)
-    assert finding.summary.startswith("on xpu")
+    assert finding.summary.startswith(f"on {DEVICE}")
 
 
-def test_the_cpu_can_be_the_side_that_is_off(second_device):
-    subject = planted(
-        lambda dw: 1.01 * dw, lambda dy: dy.dtype == torch.float32 and not ON_SECOND[0]
-    )
+@second_device
+def test_the_cpu_can_be_the_side_that_is_off():
+    subject = planted(lambda dw: 1.01 * dw, lambda dy: dy.dtype == torch.float32 and dy.is_cpu)
     (finding,) = compare(subject, *operands()).findings
     assert finding.summary.startswith("on cpu")
 
 
-def test_a_different_output_is_a_forward_finding(second_device):
-    (finding,) = compare(lambda x, w: x @ w + 0.01 * ON_SECOND[0], *operands()).findings
+@second_device
+def test_a_different_output_is_a_forward_finding():
+    (finding,) = compare(lambda x, w: x @ w + 0.01 * (not x.is_cpu), *operands()).findings
     assert finding.kind == "forward"
 
 
-def test_atomic_noise_is_a_note_and_no_fault(second_device):
+@second_device
+def test_atomic_noise_is_a_note_and_no_fault():
     report = compare(planted(atomic_noise), *operands())
     assert report.verdict == "pass"
     assert "two runs differ" in report.notes[0]
 
 
-def test_reduced_products_are_told_from_faults_and_the_setting_is_restored(second_device):
+@second_device
+def test_reduced_products_are_told_from_faults_and_the_setting_is_restored():
     def layer(x, w):
-        reduced = ON_SECOND[0] and torch.backends.mkldnn.conv.fp32_precision == "tf32"
+        reduced = not x.is_cpu and torch.backends.mkldnn.conv.fp32_precision == "tf32"
         return x @ (w + (w.half().to(w.dtype) - w).detach() * reduced)
 
     torch.backends.mkldnn.conv.fp32_precision = "tf32"
@@ -113,12 +98,13 @@ def test_reduced_products_are_told_from_faults_and_the_setting_is_restored(secon
     finally:
         torch.backends.mkldnn.conv.fp32_precision = "none"
     assert report.verdict == "pass"
-    assert "on xpu, TF32" in report.notes[0]
+    assert any("TF32" in note for note in report.notes)
 
 
-def test_other_random_numbers_are_inconclusive(second_device):
+@second_device
+def test_other_random_numbers_are_inconclusive():
     def dropout(x):
-        torch.rand(3 * ON_SECOND[0])  # another device has another stream
+        torch.rand(3 * (not x.is_cpu))  # another device has another stream
         return F.dropout(x)
 
     report = compare(dropout, operands()[0])
@@ -151,27 +137,70 @@ def test_numpy_code_is_refused():
         parity(Manual(abs, abs), operands()[:1])
 
 
+@second_device
+def test_a_network_agrees_and_stays_where_it_was():
+    nn = torch.nn
+    network = nn.Sequential(nn.Linear(64, 8), nn.LayerNorm(8), nn.GELU(), nn.Linear(8, 3))
+    assert compare(network, operands()[0])
+    assert all(p.is_cpu and p.grad is None for p in network.parameters())
+
+
+@second_device
+def test_lengths_that_must_be_on_the_host_are_left_there():
+    def packed(x, lengths, ids):
+        if not lengths.is_cpu:
+            raise RuntimeError("lengths must be on the host")
+        return x[: int(lengths.max())].index_select(1, ids)
+
+    assert compare(packed, operands()[0], torch.tensor([5, 3]), torch.tensor([1, 1, 2]))
+
+
+@second_device
+@pytest.mark.parametrize("factor", [1, 2])
+def test_a_kernel_without_a_cpu_version_is_held_against_its_twin(factor):
+    def kernel(x, w):
+        assert not x.is_cpu
+        return planted(lambda dw: factor * dw).apply(x, w)
+
+    report = compare(kernel, *operands(), against=lambda x, w: (x @ w).tanh())
+    assert report.verdict == ("pass" if factor == 1 else "fail")
+
+
+def test_a_setting_that_follows_the_general_one_still_does_afterwards():
+    backends = torch.backends
+    before = backends.fp32_precision, backends.cudnn.conv.fp32_precision
+    backends.fp32_precision = "tf32"
+    try:
+        parity(torch.matmul, operands(), devices=("cpu",), raise_exception=False)
+        assert backends.fp32_precision == backends.mkldnn.matmul.fp32_precision == "tf32"
+    finally:
+        backends.fp32_precision = before[0]
+    assert backends.mkldnn.matmul.fp32_precision == "none"
+    assert backends.cudnn.conv.fp32_precision == before[1]
+
+
+def test_a_compiled_module_and_a_sparse_input_are_taken():
+    compiled = torch.compile(torch.nn.Linear(64, 3), backend="eager")
+    report = parity(compiled, operands()[:1], devices=("cpu",), raise_exception=False)
+    assert {"weight", "bias"} <= set(report.checked)
+    x, w = operands()
+    report = parity(torch.sparse.mm, (x.to_sparse(), w), devices=("cpu",), raise_exception=False)
+    assert len(report.checked) == 2
+
+
+@needs_real_gpu
 @pytest.mark.cuda
-def test_a_network_agrees_on_a_real_gpu_and_stays_where_it_was():
+def test_cudnn_agrees_on_a_real_gpu_and_its_setting_is_restored():
     nn = torch.nn
     network = nn.Sequential(nn.Conv2d(3, 32, 3), nn.BatchNorm2d(32), nn.GELU(), nn.Conv2d(32, 8, 3))
     before = torch.backends.cudnn.conv.fp32_precision
     assert parity(network, (torch.randn(4, 3, 12, 12),))
     assert torch.backends.cudnn.conv.fp32_precision == before
-    assert all(p.is_cpu and p.grad is None for p in network.parameters())
 
 
+@needs_real_gpu
 @pytest.mark.cuda
-def test_atomic_adds_pass_on_a_real_gpu():
-    assert parity(
-        lambda table, ids: table.index_select(0, ids),
-        (torch.randn(4, 8), torch.randint(4, (5000,))),
-    )
-
-
-@pytest.mark.cuda
-def test_a_fault_on_a_real_gpu_is_laid_on_it():
-    report = parity(
-        planted(lambda dw: 2 * dw, lambda dy: dy.is_cuda), operands(), raise_exception=False
-    )
-    assert [finding.summary[:7] for finding in report.findings] == ["on cuda"]
+def test_atomic_adds_and_sparse_tensors_pass_on_a_real_gpu():
+    assert parity(torch.index_select, (torch.randn(4, 8), 0, torch.randint(4, (5000,))))
+    x, w = operands()
+    assert parity(torch.sparse.mm, (x.to_sparse(), w))

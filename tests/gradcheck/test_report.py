@@ -51,12 +51,14 @@ def test_a_pass_states_its_resolution():
 
 
 def test_a_failure_gives_the_input_the_entry_the_pattern_a_cause_and_a_replay():
-    first, entry, pattern, cause, replay = str(judge(AVERAGED, seed=7)).splitlines()
+    first, entry, error, pattern, cause, source, replay = str(judge(AVERAGED, seed=7)).splitlines()
 
     assert first == (
         "linear: the gradient for `bias` is wrong in 3 of 3 entries (`x` and `weight` agree)."
     )
     assert entry.startswith("  worst entry  bias[")
+    assert "0.97 of the true size" in error
+    assert "test_report.py:" in source
     assert "1/32" in pattern
     assert "`x` has 32 rows" in pattern
     assert cause.startswith("  perhaps      a mean")

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.special import expit, logsumexp, softmax
 
 from gradcheck import GradcheckError, Manual, search, strategy
+from tests.accelerator import DEVICE
 
 
 def hunt(subject, signature, **options):
@@ -235,4 +236,4 @@ def test_the_exported_strategy_keeps_to_the_signature(inputs):
 
 @pytest.mark.cuda
 def test_a_module_on_a_gpu_is_searched_there():
-    assert search(torch.nn.Linear(3, 2).cuda(), ("... 3",), examples=30).figures["judged"] == 30
+    assert search(torch.nn.Linear(3, 2).to(DEVICE), ("... 3",), examples=30).figures["judged"] == 30

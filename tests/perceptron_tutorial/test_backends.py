@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 from reference import network
-
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
+from tests.accelerator import DEVICES
 
 
 @pytest.mark.parametrize("device", DEVICES)

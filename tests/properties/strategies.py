@@ -3,14 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-import pytest
 import scipy.sparse
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from reference.parameters import shapes
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 dtypes = st.sampled_from([np.float64, np.float32])
 seeds = st.integers(0, 2**16)
 WEIGHTS = st.sampled_from([0, 0.25, 1, 3])

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 import torch_port.network
 from reference import activations, losses, network
-from tests.properties.strategies import DEVICES, problems
+from tests.accelerator import DEVICES
+from tests.properties.strategies import problems
 from torch_port.rows import features
 
 SIGMOID_LOSSES = ["cross_entropy", "squared_error"]

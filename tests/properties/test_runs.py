@@ -10,8 +10,8 @@ import reference
 import torch_port
 from gradcheck import compare_training
 from reference.descent import Descent
+from tests.accelerator import DEVICES
 from tests.properties.strategies import (
-    DEVICES,
     class_weights,
     tables,
     training_options,

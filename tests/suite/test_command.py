@@ -15,6 +15,7 @@ from gradcheck.suite import agreement, cases, rule, runner
 from reference import losses, network
 from reference import rule as compiled_rule
 from reference.descent import Descent
+from tests.accelerator import needs_real_gpu
 
 
 def verdicts(capsys):
@@ -39,6 +40,7 @@ def test_the_whole_suite_passes_and_a_skipped_check_is_no_pass(tmp_path, capsys)
     assert (tmp_path / "runs.png").read_bytes().startswith(b"\x89PNG")
 
 
+@needs_real_gpu
 @pytest.mark.cuda
 def test_the_whole_suite_passes_on_cuda(capsys):
     assert main(["--json", "--device", "cuda"]) == 0

@@ -13,7 +13,7 @@ import reference
 import torch_port
 from gradcheck import compare_training
 from reference.online import Online
-from tests.properties.strategies import DEVICES
+from tests.accelerator import DEVICES
 
 every_model = pytest.mark.parametrize("name", ["Perceptron", "LogisticRegression", "MLP"])
 X, y = reference.datasets.iris()

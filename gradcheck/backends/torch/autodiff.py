@@ -47,7 +47,9 @@ class Autodiff(Bound):
     _narrowest: Precision | None = None
 
     @classmethod
-    def bind(cls, code: Any, inputs: Any, wrt: Wrt, session: Session, options: Iterable[int]) -> Self:
+    def bind(
+        cls, code: Any, inputs: Any, wrt: Wrt, session: Session, options: Iterable[int]
+    ) -> Self:
         __tracebackhide__ = True
         function, module = unwrap(code), module_of(code)
         arguments = Arguments(inputs, getattr(function, "forward", function))
@@ -59,21 +61,29 @@ class Autodiff(Bound):
                 session.replay()
                 arguments.apply(module, snapshot(given))
             session.state("torch").loans.adopt(module)
-            ids, named = set(map(id, given)), session.state("torch").loans.parameters(module).items()
+            ids, named = (
+                set(map(id, given)),
+                session.state("torch").loans.parameters(module).items(),
+            )
             arguments.add_parameters((n, p) for n, p in named if id(p) not in ids)
         for value in given:
             if isinstance(value, nn.Module):
                 session.state("torch").loans.adopt(value)
         leaves = arguments.leaves
-        floats = [i for i, leaf in enumerate(leaves) if leaf.inexact and isinstance(leaf.value, Tensor)]
+        floats = [
+            i for i, leaf in enumerate(leaves) if leaf.inexact and isinstance(leaf.value, Tensor)
+        ]
         if wrt is not None:
             chosen = arguments.choose(wrt)
         else:
-            marked = arguments.recorded or any(given[i].requires_grad for i in floats if i < len(given))
+            marked = arguments.recorded or any(
+                given[i].requires_grad for i in floats if i < len(given)
+            )
             chosen = [
                 i
                 for i in arguments.by_default(options)
-                if i in floats and (leaves[i].value.requires_grad or not (marked or i >= len(given)))
+                if i in floats
+                and (leaves[i].value.requires_grad or not (marked or i >= len(given)))
             ]
         device = leaves[floats[0]].value.device if floats else None
         for i in chosen:
@@ -167,7 +177,9 @@ class Autodiff(Bound):
             __tracebackhide__ = True
             roots, seeds = [outputs[i][1] for i in cotangents], list(cotangents.values())
             if not cotangents:
-                roots = [graph.Undefined.apply(y) for _, y in outputs if getattr(y, "requires_grad", 0)]
+                roots = [
+                    graph.Undefined.apply(y) for _, y in outputs if getattr(y, "requires_grad", 0)
+                ]
                 seeds = [torch.ones_like(root) for root in roots]
             options = {"is_grads_batched": True} if way.batched else {}
             seeds = [torch.stack([-seed, seed]) for seed in seeds] if way.batched else seeds
@@ -181,18 +193,27 @@ class Autodiff(Bound):
                 graph.blame_shape(error, self.slots)
                 raise
             if way.batched:
-                gradients = [g if g is None or g.ndim == s.ndim else g[1] for g, s in zip(gradients, sources, strict=True)]
+                gradients = [
+                    g if g is None or g.ndim == s.ndim else g[1]
+                    for g, s in zip(gradients, sources, strict=True)
+                ]
             if written and shipping:
                 self.rules |= {"writes .grad"}
             if way.accumulating:
-                gradients = [g - 1 if g is not None else -torch.ones_like(s) for g, s in zip(gradients, sources, strict=True)]
+                gradients = [
+                    g - 1 if g is not None else -torch.ones_like(s)
+                    for g, s in zip(gradients, sources, strict=True)
+                ]
             return [
                 tensors.on_pattern(g, s) if g is not None and s.layout is not torch.strided else g
                 for g, s in zip(gradients, sources, strict=True)
             ]
 
         def may_change(position: int) -> bool:
-            return before is not None and getattr(values[position], "grad_fn", None) is not before[position]
+            return (
+                before is not None
+                and getattr(values[position], "grad_fn", None) is not before[position]
+            )
 
         return Run(outputs, backward, may_change)
 
@@ -244,7 +265,11 @@ class Autodiff(Bound):
         if self._listener:
             stack.enter_context(self._listener)
         # Under a dispatch mode, some of torch's own formulas lose a lazy conjugation.
-        if way.layout in ("padded", "transposed") and not self.stock and all(s.parts == 1 for s in self.slots):
+        if (
+            way.layout in ("padded", "transposed")
+            and not self.stock
+            and all(s.parts == 1 for s in self.slots)
+        ):
             stack.enter_context(modes.Roomy())
         return stack
 
@@ -326,7 +351,9 @@ class Autodiff(Bound):
 
         def function(*batched: Tensor) -> list[Tensor]:
             given = dict(zip(places, batched, strict=True))
-            self._tree = self._evaluate([given.get(self.ties.get(i, i), v) for i, v in enumerate(values)])
+            self._tree = self._evaluate(
+                [given.get(self.ties.get(i, i), v) for i, v in enumerate(values)]
+            )
             return [y for _, y in trees.leaves(self._tree, "") if isinstance(y, Tensor)]
 
         batches = [torch.stack([values[i].detach() / 2, values[i]], -1) for i in places]
@@ -342,7 +369,10 @@ class Autodiff(Bound):
         with self._context(AS_GIVEN), self.state.outside_autocast():
             first, _ = graph.pull(roots, values[-count:], sources[:-count], True, create_graph=True)
         return [
-            (f"gradient of {slot.name}", torch.zeros_like(source).to_dense() if g is None else g.to_dense())
+            (
+                f"gradient of {slot.name}",
+                torch.zeros_like(source).to_dense() if g is None else g.to_dense(),
+            )
             for slot, source, g in zip(self.slots, sources, first, strict=False)
         ]
 
@@ -361,8 +391,12 @@ class Autodiff(Bound):
 def _outputs(result: Any) -> list[tuple[str, Any]]:
     if type(result) is Tensor and result.layout is torch.strided:
         return [("output", result)]
-    found = trees.leaves(tuple(result) if hasattr(result, "n_sequence_fields") else result, "output")
-    return [(n, y.to_dense() if isinstance(y, Tensor) and tensors.is_sparse(y) else y) for n, y in found]
+    found = trees.leaves(
+        tuple(result) if hasattr(result, "n_sequence_fields") else result, "output"
+    )
+    return [
+        (n, y.to_dense() if isinstance(y, Tensor) and tensors.is_sparse(y) else y) for n, y in found
+    ]
 
 
 def _tangent(y: Any) -> Any:

@@ -27,7 +27,9 @@ def module_of(code: Any) -> nn.Module | None:
 def unwrap(code: Any) -> Callable[..., Any]:
     """The code as a callable. A Function gets the signature of its `forward`, less `ctx`."""
     owner = function_of(code)
-    if owner is None and isinstance(schema := getattr(code, "_schema", None), torch.FunctionSchema):  # a registered op
+    if owner is None and isinstance(
+        schema := getattr(code, "_schema", None), torch.FunctionSchema
+    ):  # a registered op
         op = partial(code)
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
         parameters = [inspect.Parameter(a.name, kind, default=None) for a in schema.arguments]

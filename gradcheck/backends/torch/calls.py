@@ -50,7 +50,9 @@ def _apply(cls: Any, *args: Any, **kwargs: Any) -> Any:
     return _listeners[-1](cls, args, kwargs, proceed)
 
 
-def callable_and_call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Call]:
+def callable_and_call(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Any, Call]:
     """What `check` must be given to repeat this application. A `custom_op` is called as itself."""
     found = custom_op_of(function)
     if found is None:
@@ -68,13 +70,17 @@ def copied(call: Call) -> Call:
     """
     values = [value for _, value in trees.leaves([*call.args, call.kwargs], "")]
     shared = any(callable(value) for value in values)
-    copies = {id(value): value for value in values if shared and isinstance(value, torch.nn.Parameter)}
+    copies = {
+        id(value): value for value in values if shared and isinstance(value, torch.nn.Parameter)
+    }
 
     def copy(value: Any) -> Any:
         if id(value) in copies:
             return copies[id(value)]
         if isinstance(value, Tensor) and (spec := tensors.spec(value)):
-            new = tensors.dressed(tensors.build(value, None, spec.dtype, "given"), value, value.requires_grad)
+            new = tensors.dressed(
+                tensors.build(value, None, spec.dtype, "given"), value, value.requires_grad
+            )
         else:
             new = snapshot(value) if hasattr(value, "__dict__") and not callable(value) else value
         return copies.setdefault(id(value), new)

@@ -164,7 +164,9 @@ def snapshot(value: Any, convert: Callable[[torch.Tensor], torch.Tensor] = torch
     """A deep copy, also of an object that holds tensors from the middle of a graph."""
 
     class Detaching(TorchFunctionMode):
-        def __torch_function__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        def __torch_function__(
+            self, op: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
             if op is torch.Tensor.__deepcopy__:
                 return convert(args[0].detach())
             return op(*args, **(kwargs or {}))

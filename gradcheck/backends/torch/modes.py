@@ -46,7 +46,9 @@ class Census(_Mode):
         self.draws = False
 
     def before(self, op: Any) -> None:
-        self.draws |= torch.Tag.nondeterministic_seeded in op.tags and "attention" not in op.__name__
+        self.draws |= (
+            torch.Tag.nondeterministic_seeded in op.tags and "attention" not in op.__name__
+        )
 
     def after(self, op: Any, result: Any) -> Any:
         self.seen |= {v.dtype for _, v in trees.leaves(result, "") if isinstance(v, torch.Tensor)}
@@ -67,7 +69,11 @@ class Roomy(_Mode):
     def after(self, op: Any, result: Any) -> Any:
         if not (op.__name__.startswith(_ALLOCATORS) and isinstance(result, torch.Tensor)):
             return result
-        if result.layout is not torch.strided or not result.numel() or type(result) is not torch.Tensor:
+        if (
+            result.layout is not torch.strided
+            or not result.numel()
+            or type(result) is not torch.Tensor
+        ):
             return result
         reach = 1 + sum(s * (n - 1) for s, n in zip(result.stride(), result.shape, strict=True))
         memory = result.new_zeros(layouts.roomy(reach))

@@ -38,7 +38,9 @@ def parse(devices: Any) -> list[torch.device]:
 def missing(device: torch.device) -> str:
     """Why the device cannot be used, if it cannot."""
     module = getattr(torch, device.type, None)
-    usable = module is not None and module.is_available() and (device.index or 0) < module.device_count()
+    usable = (
+        module is not None and module.is_available() and (device.index or 0) < module.device_count()
+    )
     return "" if usable else f"device {device} is not available"
 
 
@@ -48,11 +50,17 @@ def on(operator: Bound, device: Any) -> Bound:
     Where the caller has put some tensors on an accelerator, those on the host stay there.
     """
     device, other = torch.device(device), copy.copy(operator)
-    tensors = [leaf.value for leaf in operator.leaves[: operator.arguments.n_inputs] if torch.is_tensor(leaf.value)]
+    tensors = [
+        leaf.value
+        for leaf in operator.leaves[: operator.arguments.n_inputs]
+        if torch.is_tensor(leaf.value)
+    ]
     mixed = not all(tensor.is_cpu for tensor in tensors)
     stay = {id(tensor) for tensor in tensors if mixed and tensor.is_cpu}
     other.leaves = [
-        leaf._replace(value=_moved(leaf.value, device)) if torch.is_tensor(leaf.value) and id(leaf.value) not in stay else leaf
+        leaf._replace(value=_moved(leaf.value, device))
+        if torch.is_tensor(leaf.value) and id(leaf.value) not in stay
+        else leaf
         for leaf in operator.leaves
     ]
     other.device = device  # type: ignore[attr-defined]
@@ -68,9 +76,16 @@ def first_call(operator: Bound) -> Recording:
         return operator.first_call()
     except RuntimeError:
         moved = operator.leaves
-        whole = [i for i, leaf in enumerate(moved) if torch.is_tensor(leaf.value) and not leaf.inexact and not leaf.value.is_cpu]
+        whole = [
+            i
+            for i, leaf in enumerate(moved)
+            if torch.is_tensor(leaf.value) and not leaf.inexact and not leaf.value.is_cpu
+        ]
         for places in [[i] for i in whole] + [whole] * (len(whole) > 1):
-            operator.leaves = [leaf._replace(value=leaf.value.cpu()) if i in places else leaf for i, leaf in enumerate(moved)]
+            operator.leaves = [
+                leaf._replace(value=leaf.value.cpu()) if i in places else leaf
+                for i, leaf in enumerate(moved)
+            ]
             if operator.value(operator.x * 1) is not None:
                 return operator.first_call()
         raise
@@ -82,7 +97,9 @@ def _moved(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     moved = tensor.detach().to(device)
     if isinstance(tensor, torch.nn.Parameter):
         moved = torch.nn.Parameter(moved, False)
-    vars(moved).update({name: value for name, value in vars(tensor).items() if not torch.is_tensor(value)})
+    vars(moved).update(
+        {name: value for name, value in vars(tensor).items() if not torch.is_tensor(value)}
+    )
     return moved.requires_grad_(tensor.requires_grad)
 
 

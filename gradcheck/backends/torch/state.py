@@ -43,7 +43,11 @@ class State(ExitStack):
 
 def autocast_dtypes() -> dict[str, torch.dtype]:
     """For each kind of device on which autocast is on."""
-    return {kind: torch.get_autocast_dtype(kind) for kind in _AUTOCAST if torch.is_autocast_enabled(kind)}
+    return {
+        kind: torch.get_autocast_dtype(kind)
+        for kind in _AUTOCAST
+        if torch.is_autocast_enabled(kind)
+    }
 
 
 def may_be_compiled() -> bool:

@@ -126,7 +126,9 @@ def on_pattern(gradient: Tensor, like: Tensor) -> Tensor:
     pattern = like.detach().to_sparse_coo().coalesce() if not like.is_sparse else like.coalesce()
     if not like.is_sparse:  # find where each stored value lands
         count = torch.arange(1, stored(like).numel() + 1, device=like.device)
-        pattern = _sparse(like, count.view_as(stored(like)), torch.float64).to_sparse_coo().coalesce()
+        pattern = (
+            _sparse(like, count.view_as(stored(like)), torch.float64).to_sparse_coo().coalesce()
+        )
     if gradient.layout is not torch.strided:
         gradient = gradient.to_sparse_coo().coalesce()
     picked = gradient.sparse_mask(pattern.detach().to(gradient.dtype)).coalesce().values()
@@ -160,9 +162,15 @@ def _strided(like: Tensor, values: Tensor, kind: torch.dtype, layout: str) -> Te
 def _sparse(like: Tensor, values: Tensor, kind: torch.dtype) -> Tensor:
     values = values.to(like.device, kind, copy=True)
     if like.is_sparse:
-        return torch.sparse_coo_tensor(like.coalesce().indices().clone(), values, like.shape, is_coalesced=True)
+        return torch.sparse_coo_tensor(
+            like.coalesce().indices().clone(), values, like.shape, is_coalesced=True
+        )
     by_column = like.layout in _COLUMN_MAJOR
-    indices = (like.ccol_indices(), like.row_indices()) if by_column else (like.crow_indices(), like.col_indices())
+    indices = (
+        (like.ccol_indices(), like.row_indices())
+        if by_column
+        else (like.crow_indices(), like.col_indices())
+    )
     return torch.sparse_compressed_tensor(*indices, values, like.shape, layout=like.layout)
 
 
@@ -172,6 +180,8 @@ def _tensor(values: Any) -> Tensor:
         return values
     array = arrays.to_numpy(values)
     aligned = array.dtype.kind != "c" or array.ctypes.data % array.itemsize == 0
-    if not (aligned and array.flags.c_contiguous and array.flags.writeable and array.dtype.isnative):
+    if not (
+        aligned and array.flags.c_contiguous and array.flags.writeable and array.dtype.isnative
+    ):
         array = np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
     return torch.from_numpy(array)
