@@ -115,7 +115,7 @@ class _Sides:
             for name, claim in claims.items():
                 if claim:
                     self._judge_side(name, claim, truth)
-        for name, claim in claims.items() if reduced and not self.ledger.faults else ():
+        for name, claim in claims.items() if reduced and self.ledger.verdict == "pass" else ():
             if claim:
                 self._measure_reduced(name, claim, truth)
 

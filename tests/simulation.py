@@ -54,6 +54,9 @@ class Remote(torch.Tensor):
     def __repr__(self):
         return f"Remote({self.host})"
 
+    def new_tensor(self, data, dtype=None):
+        return torch.tensor(data, dtype=dtype or self.dtype, device=self.device)
+
     def tolist(self):
         return self.cpu().tolist()
 

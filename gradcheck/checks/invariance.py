@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -117,7 +118,7 @@ class _Trials:
         actual, expected = self._sides(slot, claim, outcome)
         is_output, precision = slot in claim.outputs, claim.precision
         size = norm(expected) if is_output else claim.sizes[slot.name]
-        terms = size if is_output else size + sum(norm(term[slot.span]) for term in outcome.others)
+        terms = size if is_output else size + sum(filter(math.isfinite, (norm(term[slot.span]) for term in outcome.others)))
         allowed = CONFIDENCE * precision.harmless * terms + precision.tiny * slot.length**0.5
         gap = norm(actual - expected)
         if not is_output and not gap <= allowed:
@@ -131,7 +132,7 @@ class _Trials:
             allowed += (
                 0.0 if is_output or gap <= allowed else self.floors.saturation(slot, precision)
             )
-        return Evidence(slot.name, size, gap if gap == gap else float("inf"), allowed, gap)
+        return Evidence(slot.name, size, math.inf if math.isnan(gap) else gap, allowed, gap)
 
     def _other_function(self, use: Use, suspects: list[Slot]) -> str:
         """Why this use changes the function itself, or is beyond its range, if it does or is."""

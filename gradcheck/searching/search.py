@@ -112,7 +112,7 @@ class _Hunt:
                 raised
                 and any_dtype
                 and not (passed or doubted)
-                and (refusal := self._needs_dtype(drawn))
+                and (refusal := self._needs_dtype(drawn)) is not None
             ):
                 return refusal
             if report:

@@ -218,7 +218,8 @@ def test_under_pytest_and_xdist_each_test_that_ran_a_wrong_op_fails(folder):
     assert "Square" in text.partition("= gradcheck =")[2]
 
 
-def test_without_the_flag_the_plugin_imports_nothing_heavy(folder):
+def test_without_the_flag_the_plugin_imports_nothing_heavy(folder, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # other plugins do
     test = "import sys\ndef test(): assert 'gradcheck.watching.plugin' in sys.modules\n"
     (folder / "test_light.py").write_text(test + "assert not {'numpy', 'torch'} & set(sys.modules)")
-    assert python("-m", "pytest")[0] == 0
+    assert python("-m", "pytest", "-p", "gradcheck.watching.plugin")[0] == 0
