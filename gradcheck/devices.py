@@ -95,7 +95,8 @@ class _Sides:
                 return
             if not self.twin.differentiates:
                 raise TypeError(
-                    "against: parity needs a twin with a gradient; for a plain NumPy function, use check"
+                    "against: parity needs a twin with a gradient; for a plain NumPy function,"
+                    " use check"
                 )
             truth = opened.claim.at(operator=self.twin.widened()) or opened.claim.at(
                 operator=self.twin

@@ -71,7 +71,7 @@ def _match(
 
 
 def _renamed(name: str, rename: Rename | None) -> Match | None:
-    """A key also stands for all that is under it: "W" for "W.grad", and "encoder" for its layers."""
+    """A key also stands for all under it: "W" for "W.grad", and "encoder" for its layers."""
     target: Any = name
     rest = ""
     if callable(rename):

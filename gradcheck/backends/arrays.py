@@ -80,11 +80,12 @@ def build(like: Any, values: Any = None, dtype: str = "", layout: str = "given")
 
 def same(value: Any, other: Any) -> bool:
     """Whether the two hold the same numbers, NaN included."""
-    if getattr(value, "is_cpu", True) or getattr(other, "is_cpu", True):
+    on_host = getattr(value, "is_cpu", True) or getattr(other, "is_cpu", True)
+    if on_host or "sparse" in str(value.layout):
         value, other = to_numpy(value), to_numpy(other)
-        if value.size < _SMALL and value.dtype == other.dtype and value.shape == other.shape:
-            if value.tobytes() == other.tobytes():
-                return True
+        small = value.size < _SMALL and value.dtype == other.dtype and value.shape == other.shape
+        if small and value.tobytes() == other.tobytes():
+            return True
     if value.shape != other.shape:
         return False
     equal = value == other

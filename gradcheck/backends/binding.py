@@ -79,7 +79,8 @@ def _framework(code: Any, inputs: Any) -> str:
         return "jax"
     if any(leaf.inexact and isinstance(leaf.value, np.ndarray) for leaf in arguments.leaves):
         raise WrongType(
-            f"inputs: got NumPy arrays for a subject that torch would differentiate. Pass tensors. {_WRAP}"
+            "inputs: got NumPy arrays for a subject that torch would differentiate."
+            f" Pass tensors. {_WRAP}"
         )
     return loaded()[0]
 

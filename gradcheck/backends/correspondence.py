@@ -39,9 +39,9 @@ def pair(arguments: Arguments, own: dict[str, Any], rename: Rename | None) -> Pa
         if i >= first and leaf.spec and leaf.inexact and hasattr(leaf.value, "ndim")
     }
     found = names.find(ours, theirs, rename)
-    if len(found) < len(theirs) and rename is None:
-        if [shape for _, shape in ours.values()] == [spec.shape for spec in theirs.values()]:
-            found = {name: names.Match(other) for name, other in zip(ours, theirs, strict=True)}
+    in_order = [shape for _, shape in ours.values()] == [spec.shape for spec in theirs.values()]
+    if len(found) < len(theirs) and rename is None and in_order:
+        found = {name: names.Match(other) for name, other in zip(ours, theirs, strict=True)}
     if missing := theirs.keys() - {match.name for match in found.values()}:
         raise WrongValue(
             f"against: the twin's {listed(sorted(missing))} match none of the subject's"
@@ -89,7 +89,8 @@ def _refute(pairing: Pairing, own: dict[str, Any], arguments: Arguments) -> None
             for ending, values in ("", ours), (".T", ours.T):
                 if _equal(values, theirs):
                     raise WrongValue(
-                        f"against: the correspondence is wrong, so no gradient was judged. The twin's"
+                        "against: the correspondence is wrong, so no gradient was judged."
+                        " The twin's"
                         f" `{name}` holds the values of `{leaf.name}{ending}`: write"
                         f' rename={{"{leaf.name}": "{name}{ending}"}}.'
                     )

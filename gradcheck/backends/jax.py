@@ -62,7 +62,7 @@ def _open(tree: Any) -> trees.Node | None:
     if not pairs or not pairs[0][0]:
         return None
     members = [(jax.tree_util.keystr(path, simple=True), member) for path, member in pairs]
-    return members, structure.unflatten
+    return members, lambda values: jax.tree.unflatten(structure, values)
 
 
 trees.openers.append(_open)
@@ -128,7 +128,9 @@ class Autodiff(Bound):
                 floats, pull, _ = jax.vjp(function, *self._primals(values), has_aux=True)
         places = [i for i, (_, y) in enumerate(self._found) if y is _FLOAT]
         stream = iter(floats)
-        outputs = [(name, next(stream) if y is _FLOAT else y) for name, y in self._found]
+        outputs: list[tuple[str, Any]] = [
+            (name, next(stream) if y is _FLOAT else y) for name, y in self._found
+        ]
 
         def backward(cotangents: dict[int, Any]) -> list[Any]:
             __tracebackhide__ = True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 ALIGNMENT = 16
@@ -16,6 +17,7 @@ class Geometry(NamedTuple):
     """Of the memory, with room for code that applies another argument's strides to this one."""
 
 
+@lru_cache
 def geometry(shape: tuple[int, ...], layout: str) -> Geometry:
     order, sizes, step, offset = list(range(len(shape))), list(shape), 1, 0
     long_axes = sum(n > 1 for n in shape)

@@ -40,11 +40,9 @@ def build(like: Any, values: Any, dtype: str, layout: str) -> Any:
     if plain or values.size < 2 or kind.hasobject:
         array = np.array(values, kind, order="C")
     else:
-        array = _strided(
-            values,
-            kind,
-            _as_given(like, own) if layout == "given" else layouts.geometry(like.shape, layout),
-        )
+        given = layout == "given"
+        geometry = _as_given(like, own) if given else layouts.geometry(like.shape, layout)
+        _, array = laid_out(values, kind, geometry)
     return array if type(like) is np.ndarray else array.view(type(like))
 
 
@@ -60,11 +58,17 @@ def _as_given(like: NDArray[Any], own: bool) -> layouts.Geometry:
     )
 
 
-def _strided(values: NDArray[Any], kind: np.dtype[Any], geometry: layouts.Geometry) -> NDArray[Any]:
-    """The gaps hold valid entries in another order, so that misreading them is wrong, yet safe."""
-    memory = np.resize(values.ravel()[::-1].astype(kind), geometry.length)
+def laid_out(
+    values: NDArray[Any], kind: np.dtype[Any], geometry: layouts.Geometry
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Fresh memory, and the values as a view of it.
+
+    The gaps hold valid entries in another order, so that misreading them is wrong, yet safe.
+    """
+    copies = [values.ravel()[::-1]] * -(-geometry.length // values.size)
+    memory = np.concatenate(copies, dtype=kind, casting="unsafe")[: geometry.length]
     strides = [stride * kind.itemsize for stride in geometry.strides]
     array = np.ndarray(values.shape, kind, memory, geometry.offset * kind.itemsize, strides)
-    distinct = tuple(slice(None if stride else 1) for stride in strides)
+    distinct = tuple([slice(None if stride else 1) for stride in strides])
     array[distinct] = values[distinct]
-    return array
+    return memory, array

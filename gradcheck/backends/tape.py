@@ -23,7 +23,7 @@ class Run(NamedTuple):
 
     outputs: list[tuple[str, Any]]
     backward: Callable[[dict[int, Any]], list[Any]]
-    """From a cotangent for some of the outputs, by position, to a gradient or None for each slot."""
+    """From cotangents for some outputs, by position, to a gradient or None for each slot."""
     may_change: Callable[[int], bool] = lambda position: False
     """Whether the framework knows that this leaf was changed in place."""
 

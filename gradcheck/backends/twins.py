@@ -77,9 +77,9 @@ def bind_twin(subject: Bound, against: Any) -> Bound:
                 continue
             if tape.is_native:
                 return twin
-    error = errors[0] if errors else WrongValue("against: the twin returns no float array")
-    error.add_note(RAISED_BY_TWIN)
-    raise error
+    first = errors[0] if errors else WrongValue("against: the twin returns no float array")
+    first.add_note(RAISED_BY_TWIN)
+    raise first
 
 
 def _frameworks(subject: Bound, twin: Twin) -> list[str]:

@@ -48,19 +48,18 @@ def _places(point: Point) -> Iterator[tuple[str, Vector | None, Vector | None]]:
         balanced = None
     elif special:
         move = noise.special_entries(finest)
+        whose = "its" if len(special) == 1 else "their"
         yield (
-            f"with {listed(special)} moved off {'its' if len(special) == 1 else 'their'} special values",
+            f"with {listed(special)} moved off {whose} special values",
             own.moved(move),
             balanced,
         )
         balanced = None
     if balanced is not None:
         yield "with the smaller outputs weighted up", None, balanced
-    if own.precision.cotangents > 1 and len(own.y) >= policy.LONG_SUM * min(
-        s.length for s in own.operator.slots
-    ):
-        if point.oracles.wide or point.oracles.twin:
-            yield "under an upstream of one sign", None, abs(own.u)
+    long_sum = len(own.y) >= policy.LONG_SUM * min(s.length for s in own.operator.slots)
+    if long_sum and own.precision.cotangents > 1 and (point.oracles.wide or point.oracles.twin):
+        yield "under an upstream of one sign", None, abs(own.u)
 
 
 def _balanced(point: Point) -> Vector | None:

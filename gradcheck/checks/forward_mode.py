@@ -54,7 +54,9 @@ def _finding(evidence: Evidence) -> Finding:
         evidence.name,
         "use",
         f"right, unless it runs in forward mode: its jvp is wrong for `{evidence.name}`",
-        pattern=f"along one tangent, jvp gave a slope of {forward:.4g}, and backward {backward:.4g}",
+        pattern=(
+            f"along one tangent, jvp gave a slope of {forward:.4g}, and backward {backward:.4g}"
+        ),
         cause="a tangent paired with the wrong input, or a term that jvp lacks",
         reproduce="torch.autograd.gradcheck(f, inputs, check_forward_ad=True)",
     )

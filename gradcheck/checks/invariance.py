@@ -10,7 +10,8 @@ from functools import cached_property
 from gradcheck.backends.bound import Bound
 from gradcheck.backends.tape import Malformed
 from gradcheck.checks.contract import Opened, exact
-from gradcheck.checks.uses import Outcome, Setting, Use, folded_uses, single_uses
+from gradcheck.checks.uses import Use, folded_uses, single_uses
+from gradcheck.checks.variations import Outcome, Setting
 from gradcheck.core import noise, policy
 from gradcheck.core.claim import Claim
 from gradcheck.core.decide import Evidence, Ledger, rule
@@ -33,7 +34,8 @@ def try_uses(
         ledger.uses += [use.family for use in many]
     else:
         trials.setting = Setting(claim)
-        if all([trials.judge(use) for use in many if not ledger.faults]):
+        indifferent = [trials.judge(use) for use in many if not ledger.faults]
+        if all(indifferent):
             trials.judge(folded)
     for use in single_uses(operator, overwrites):
         if not ledger.faults:
@@ -68,15 +70,13 @@ class _Trials:
         self.ledger.uses.append(use.family)
         found = [self._evidence(slot, claim, outcome, self._response) for slot in suspects]
         suspects = [slot for slot, e in zip(suspects, found, strict=True) if e.gap > e.noise]
-        again = self._nearby(use) if suspects else None
-        for slot in suspects if again else ():
-            here, there = (
-                self._evidence(slot, *pair, self._response) for pair in ((claim, outcome), again)
-            )  # type: ignore[misc]
-            if (
-                rule(replace(here, confirmed=there.gap > there.noise), self.ledger.accuracy)
-                == "wrong"
-            ):
+        if not (suspects and (again := self._nearby(use))):
+            return not found
+        for slot in suspects:
+            here = self._evidence(slot, claim, outcome, self._response)
+            there = self._evidence(slot, *again, self._response)
+            confirmed = replace(here, confirmed=there.gap > there.noise)
+            if rule(confirmed, self.ledger.accuracy) == "wrong":
                 actual, expected = self._sides(slot, claim, outcome)
                 self.ledger.faults.append(findings.of_use(use, slot, actual, expected, here))
                 break
@@ -118,7 +118,12 @@ class _Trials:
         actual, expected = self._sides(slot, claim, outcome)
         is_output, precision = slot in claim.outputs, claim.precision
         size = norm(expected) if is_output else claim.sizes[slot.name]
-        terms = size if is_output else size + sum(filter(math.isfinite, (norm(term[slot.span]) for term in outcome.others)))
+        terms = (
+            size
+            if is_output
+            else size
+            + sum(filter(math.isfinite, (norm(term[slot.span]) for term in outcome.others)))
+        )
         allowed = CONFIDENCE * precision.harmless * terms + precision.tiny * slot.length**0.5
         gap = norm(actual - expected)
         if not is_output and not gap <= allowed:
@@ -158,7 +163,8 @@ class _Trials:
         asked_for_none = use.family == "unused outputs" and "None" in str(error)
         if asked_for_none or (isinstance(error, Malformed) and error.kind == "forward"):
             name = self.operator.slots[0].name
-            summary = f"right, unless {use.unless}: then {'it raises ' + message if asked_for_none else error}"
+            what = f"it raises {message}" if asked_for_none else error
+            summary = f"right, unless {use.unless}: then {what}"
             self.ledger.faults.append(
                 exact(Finding(name, "use", summary, cause=use.cause, reproduce=use.reproduce))
             )

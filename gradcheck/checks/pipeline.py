@@ -40,7 +40,7 @@ def examine(operator: Bound, probes: Probes, request: Request) -> Ledger:
     __tracebackhide__ = True
     twin_of = None if request.against is None else lambda bound: bind_twin(bound, request.against)
     ledger, opened = _examine(operator, probes, request, twin_of)
-    tied = {first for first in operator.ties.values()} & {slot.position for slot in operator.slots}
+    tied = set(operator.ties.values()) & {slot.position for slot in operator.slots}
     if tied and opened and not operator.stock:
         ledger = _with_untied(operator, probes, request, twin_of, ledger)
     if request.order == 2 and opened and not ledger.faults:
@@ -116,7 +116,8 @@ def _add_second_order(opened: Opened, request: Request, ledger: Ledger) -> None:
     second.notes = [f"at second order, {note}" for note in second.notes]
     for name in second.small.keys() & ledger.proven.keys():
         second.notes.append(
-            f"at second order, the gradient for `{name}` is zero to within {second.small.pop(name):.0e}"
+            f"at second order, the gradient for `{name}` is zero to within"
+            f" {second.small.pop(name):.0e}"
         )
     ledger.absorb(second)
     ledger.oracle += " at first and second order"

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from gradcheck.backends.bound import Bound
 from gradcheck.checks.formula import Grafted, by_differences
 from gradcheck.core import policy
@@ -80,7 +82,8 @@ class Point:
         for candidate in twin.widened(), twin:
             candidate = candidate if candidate.promoted else twin
             operator = candidate if twin.differentiates else Grafted(finest.operator, candidate)
-            if claim := self.own.at(operator=operator):
+            claim = self.own.at(operator=operator)
+            if claim and (candidate is twin or not self._draws_apart(claim)):
                 return claim
         if not self.faults_only:
             self.oracles.twin = None
@@ -112,7 +115,9 @@ class Point:
 
     def _is_same_function(self, wide: Claim) -> bool:
         """Other random draws, or an epsilon that follows the dtype, make it another function."""
-        same = all(rule(e) != "wrong" for e in Comparison(self.own, wide, self.floors).outputs())
+        same = not self._draws_apart(wide) and all(
+            rule(e) != "wrong" for e in Comparison(self.own, wide, self.floors).outputs()
+        )
         if same or self.faults_only:
             return same
         self.ledger.notes.append(
@@ -121,6 +126,17 @@ class Point:
         self.finest = self.own
         del self.floors
         return False
+
+    def _draws_apart(self, wide: Claim) -> bool:
+        """A GPU draws other numbers in each dtype, and the outputs' rounding can hide that."""
+        own = self.own
+        if type(own.x) is np.ndarray:
+            return False
+        apart = any(
+            norm((own.g - wide.g)[slot.span]) > own.precision.loss_limit * wide.sizes[slot.name]
+            for slot in own.operator.slots
+        )
+        return apart and self.operator.is_random(own.y)
 
     def _twin_is_right(self, truth: Claim) -> bool:
         """A twin can be wrong too, so it is held against differences of its own forward pass."""

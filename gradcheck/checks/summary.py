@@ -28,7 +28,8 @@ def summarise(ledger: Ledger, name: str, operator: Bound | None, replay: str) ->
     if small := [each for each in agreed if each in ledger.small]:
         bound = max(ledger.small[each] for each in small)
         notes.append(
-            f"the gradient for {listed(small, _MOST_NAMES)} is proven only to be zero to within {bound:.0e}"
+            f"the gradient for {listed(small, _MOST_NAMES)} is proven only to be zero to within"
+            f" {bound:.0e}"
         )
     report = Report(
         name, ledger.verdict, agree, unchecked=ledger.unchecked, notes=tuple(dict.fromkeys(notes))
@@ -58,7 +59,8 @@ def summarise(ledger: Ledger, name: str, operator: Bound | None, replay: str) ->
         source = operator.backward_name if operator else ""
         costly = [fault for fault in ledger.faults if fault.nature == "formula"][_MOST_DIAGNOSED:]
         explained = (
-            _briefly(fault) if fault in costly else fault.explain() for fault in ledger.faults
+            _briefly(fault, " too") if fault in costly else _explained(fault)
+            for fault in ledger.faults
         )
         found = tuple(
             replace(f, source=f.source or source * (f.kind != "forward")) for f in explained
@@ -82,11 +84,19 @@ def doubts_of(ledger: Ledger) -> list[Doubt]:
     return [Doubt("", reason, "pass float inputs, and keep the outputs attached to them")]
 
 
-def _briefly(fault: Fault) -> Finding:
+def _explained(fault: Fault) -> Finding:
+    """The fault is established, and stands even if the subject refuses the diagnosis its calls."""
+    try:
+        return fault.explain()
+    except Exception as error:
+        return replace(_briefly(fault), pattern=f"its diagnosis stopped at {error!r}")
+
+
+def _briefly(fault: Fault, also: str = "") -> Finding:
     """Locating a fault takes a hundred calls, and further ones mostly follow from the first."""
     error = fault.share if math.isfinite(fault.share) else None
     return Finding(
-        fault.name, "mismatch", f"the gradient for `{fault.name}` is wrong too", error=error
+        fault.name, "mismatch", f"the gradient for `{fault.name}` is wrong{also}", error=error
     )
 
 
@@ -100,7 +110,10 @@ def _way_out(ledger: Ledger) -> str:
     shares = [fault.share for fault in ledger.faults]
     if max(shares) > policy.GOOD_ENOUGH or ledger.accuracy:
         return ""
-    return f"if it is approximate by design, as behind a solver, pass accuracy={policy.CONFIDENCE * max(shares):.0e}"
+    return (
+        "if it is approximate by design, as behind a solver,"
+        f" pass accuracy={policy.CONFIDENCE * max(shares):.0e}"
+    )
 
 
 def _in_order(names: set[str], operator: Bound | None) -> list[str]:

@@ -119,7 +119,7 @@ class Ledger:
 
     @property
     def agreed(self) -> set[str]:
-        others = {each.name for each in (*self.faults, *self.doubts)} | self.unresolved.keys()
+        others = {*(f.name for f in self.faults), *(d.name for d in self.doubts), *self.unresolved}
         return (self.proven.keys() | self.small.keys()) - others
 
     @property

@@ -12,7 +12,9 @@ from functools import cached_property
 
 from gradcheck.core import policy
 from gradcheck.core.claim import Claim
+from gradcheck.core.operator import Operator
 from gradcheck.core.policy import Precision
+from gradcheck.core.probes import Probes
 from gradcheck.core.vectors import Slot, Vector, held, norm, xp
 
 
@@ -43,6 +45,23 @@ def response(claim: Claim, precision: Precision) -> tuple[Vector, Vector]:
             count + 1,
         )
     return y / max(count, 1) ** 0.5, g / max(count, 1) ** 0.5
+
+
+def rounds_cotangent(operator: Operator, precision: Precision) -> bool:
+    """Whether the backward pass is linear only to about this precision: v(1.5 u) != 1.5 v(u)."""
+    try:
+        tape = operator.call(operator.x)
+        u = held(Probes(0).signed(tape.y), tape.outputs)
+        g, other = tape.vjp(u), operator.call(operator.x).vjp(u * 1.5) / 1.5
+    except Exception:
+        return False
+    least = policy.FLOAT32.negligible * norm(g)  # a smaller one may have lost digits by cancelling
+    gaps = [(norm((g - other)[s.span]), norm(g[s.span])) for s in operator.slots]
+    return any(
+        precision.eps / policy.OUTLIER < gap / size < precision.loss_limit
+        for gap, size in gaps
+        if size > least
+    )
 
 
 def rounding(claim: Claim, touched: Vector | None = None) -> float:
@@ -80,7 +99,7 @@ class Floors:
         lively = claim.at(claim.moved(displacement), nearby=False)
         if lively is None or lively.effect > policy.FLOAT32.eps * norm(claim.u):
             return lively
-        # Something else may saturate it still. If it does, the gradient levels off, unlike at a pole.
+        # If something else saturates it still, the gradient levels off, unlike at a pole.
         shrunk = (lively.x * (policy.DEEP_SHRINK**power - 1) for power in (1, 2))
         deep, deeper = (lively.at(lively.moved(move), nearby=False) for move in shrunk)
         revived = (
@@ -133,7 +152,7 @@ class Floors:
     def is_negligible(
         self, slot: Slot, bound: float, precision: Precision, by_differences: bool = False
     ) -> bool:
-        """Whether a gradient this large would hardly matter beside the others, or a livelier one."""
+        """Whether a gradient this large hardly matters beside the others, or a livelier one."""
         if by_differences and precision.cotangents > 1:  # what they cannot see may well matter
             precision = policy.FLOAT32
         claim, name = self._claim, slot.name

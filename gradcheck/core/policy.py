@@ -58,6 +58,8 @@ PRECISION = {p.name: p for p in (FLOAT64, FLOAT32, FLOAT16, BFLOAT16)} | {
     "complex32": FLOAT16,
 }
 """Each dtype that can be differentiated, and the record of its parts."""
+TF32 = FLOAT16._replace(name="TF32", tiny=FLOAT32.tiny, largest=FLOAT32.largest)
+"""What a GPU may round the factors of a float32 product to: float16's digits, float32's range."""
 
 CONFIDENCE = 4.0
 """A gap stands out when it is this many times its noise."""

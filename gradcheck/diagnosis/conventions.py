@@ -51,7 +51,8 @@ def _readings(report: Report, operator: Any) -> Iterator[tuple[str, Any]]:
             other.named = [i]
             other._select([i])
             yield (
-                f'a calling convention: this is the right gradient for `{leaf.name}`, and was read as that for `{mine}`, so pass wrt=["{leaf.name}"]',
+                f"a calling convention: this is the right gradient for `{leaf.name}`,"
+                f' and was read as that for `{mine}`, so pass wrt=["{leaf.name}"]',
                 other,
             )
         if leaf.spec == leaves[wrong].spec:
@@ -60,6 +61,7 @@ def _readings(report: Report, operator: Any) -> Iterator[tuple[str, Any]]:
             )
             other.swapped = (wrong, i)
             yield (
-                f"a calling convention: the backward pass is right if it is given `{mine}` and `{leaf.name}` in the other order",
+                f"a calling convention: the backward pass is right if it is given `{mine}` and"
+                f" `{leaf.name}` in the other order",
                 other,
             )

@@ -49,7 +49,7 @@ COMMON = (
 
 def shapes_of(operator: Any) -> Shapes:
     named = {f"`{leaf.name}`": leaf.spec.shape for leaf in operator.leaves if leaf.spec}
-    return named | {"the output": slot.shape for slot in operator.outputs[:1]}
+    return named | ({"the output": operator.outputs[0].shape} if operator.outputs else {})
 
 
 def factors_of(claim: Claim, operator: Any) -> Iterator[Factor]:
@@ -60,14 +60,11 @@ def factors_of(claim: Claim, operator: Any) -> Iterator[Factor]:
         for axis, n in enumerate(shape):
             unit = ("rows", "columns")[axis] if len(shape) == 2 else f"entries along axis {axis}"
             fact = f"{name} has {n} {unit if len(shape) > 1 else 'entries'}"
-            counts.append((lambda shapes, name=name, axis=axis: shapes[name][axis], fact))  # type: ignore[misc]
-    for name, shape in shapes.items():
-        counts.append(
-            (
-                lambda shapes, name=name: math.prod(shapes[name]),
-                f"{name} has {math.prod(shape)} entries",
-            )
-        )  # type: ignore[misc]
+            counts.append((_size(name, slice(axis, axis + 1)), fact))
+    counts += [
+        (_size(name, slice(None)), f"{name} has {math.prod(shape)} entries")
+        for name, shape in shapes.items()
+    ]
     counts = [(count, fact) for count, fact in counts if count(shapes) > 1]
     yield from (Factor(count, fact, _SUM, _MEAN) for count, fact in counts)
     for name, value, _ in operator.leaves:
@@ -82,24 +79,8 @@ def factors_of(claim: Claim, operator: Any) -> Iterator[Factor]:
                 f"a lost division by `{name}`",
                 f"a lost factor `{name}`",
             )
-    bessel, root = "n and n - 1 mixed up, as in a variance", "a lost square root of a size"
     for count, fact in counts:
-        n = count(shapes)
-        yield Factor(
-            lambda s, count=count: count(s) / max(count(s) - 1, 1),
-            f"that is {n}/{n - 1} or its inverse: {fact}",
-            bessel,
-            bessel,
-        )  # type: ignore[misc]
-        yield Factor(
-            lambda s, count=count: count(s) ** 0.5, f"that is the root of {n}: {fact}", root, root
-        )  # type: ignore[misc]
-        yield Factor(
-            lambda s, count=count: count(s) / 2,
-            f"that is half of {n}: {fact}",
-            f"{_SUM}, and a lost 2",
-            f"{_MEAN}, and a spare 2",
-        )  # type: ignore[misc]
+        yield from _derived(count, count(shapes), fact)
     if len(claim.u) == 1:
         u = float(claim.u[0])
         yield Factor(
@@ -108,6 +89,20 @@ def factors_of(claim: Claim, operator: Any) -> Iterator[Factor]:
             "the upstream applied twice",
             "a lost upstream",
         )
+
+
+def _size(name: str, axes: slice) -> Callable[[Shapes], float]:
+    return lambda shapes: math.prod(shapes[name][axes])
+
+
+def _derived(count: Callable[[Shapes], float], n: float, fact: str) -> Iterator[Factor]:
+    """The functions of a size that formulas hold."""
+    bessel, root = "n and n - 1 mixed up, as in a variance", "a lost square root of a size"
+    ratio = f"that is {n}/{n - 1} or its inverse: {fact}"
+    yield Factor(lambda s: count(s) / max(count(s) - 1, 1), ratio, bessel, bessel)
+    yield Factor(lambda s: count(s) ** 0.5, f"that is the root of {n}: {fact}", root, root)
+    halves = f"{_SUM}, and a lost 2", f"{_MEAN}, and a spare 2"
+    yield Factor(lambda s: count(s) / 2, f"that is half of {n}: {fact}", *halves)
 
 
 def at_other_sizes(claim: Claim, operator: Any, slot: Slot) -> Iterator[tuple[Shapes, float]]:

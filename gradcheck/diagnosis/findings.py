@@ -18,6 +18,7 @@ from gradcheck.diagnosis import causes, jacobians, memory
 from gradcheck.diagnosis.locate import Locator
 from gradcheck.diagnosis.patterns import Pattern, Truth, explain
 from gradcheck.diagnosis.regions import region
+from gradcheck.diagnosis.scene import Scene
 from gradcheck.oracles.differences import Terrain
 from gradcheck.oracles.directional import Disagreement
 from gradcheck.oracles.directions import Bundle, graded
@@ -137,6 +138,8 @@ def wrong_values(
         summary += f" in {'at least ' * (known.size < actual.size)}{count:,} of {total:,} entries"
     if where is None and truth.entries is None and 1 < count < total:
         where = region(slot, lambda mask: bool((mask & wrong).any()))
+    if "every entry" in pattern.description:  # the rest are merely too small to show it
+        where = ""
     description = "; ".join(filter(None, [where, pattern.description]))
     finding = Finding(
         slot.name,
@@ -178,23 +181,23 @@ def _wrong_gradient(slot: Slot, detail: Disagreement | Mismatch, source: str) ->
             where = region(
                 slot, locator.any_wrong, int(truth.entries[wrong][0]) if wrong.sum() == 1 else None
             )
-        scene = causes.Scene(claim, slot, truth, lambda: locator)
+        scene = Scene(claim, slot, truth, lambda: locator)
     else:
         truth, place, true = (
             _entrywise(detail.truth.g[slot.span], detail.deviation),
             detail.where,
             detail.truth,
         )
-        scene = causes.Scene(
+        scene = Scene(
             claim,
             slot,
             truth,
             lambda: Locator(true, slot, Bundle(true, [slot], graded), Terrain(true.precision.step)),
         )
     pattern = memory.misread(scene) or causes.explain_gradient(scene)
-    if "jacobian" in getattr(claim.operator, "rules", ()) and len(claim.y) > 1:
-        if entry := jacobians.worst_entry(scene, pattern):
-            return entry
+    is_matrix = "jacobian" in getattr(claim.operator, "rules", ()) and len(claim.y) > 1
+    if is_matrix and (entry := jacobians.worst_entry(scene, pattern)):
+        return entry
     g, truth = _of_loss(claim, g, truth)
     if pattern.kind in ("mismatch", "clipped") and (own := explain(g, truth)).kind == "clipped":
         pattern = own
@@ -248,8 +251,14 @@ def _at_kink(slot: Slot, breach: Breach) -> Finding:
         return replace(
             finding,
             summary=f"the gradient for `{slot.name}` is wrong where entries are equal",
-            pattern=f"the gradients of {breach.tied} tied entries add up to {claimed:.6g}, not {low:.6g}",
-            cause="at a tie, each entry credited in full where they must share; or a special case for that value",
+            pattern=(
+                f"the gradients of {breach.tied} tied entries add up to {claimed:.6g},"
+                f" not {low:.6g}"
+            ),
+            cause=(
+                "at a tie, each entry credited in full where they must share;"
+                " or a special case for that value"
+            ),
         )
     g[entry] = min(max(claimed, low), high)
     return replace(

@@ -12,7 +12,7 @@ from gradcheck.diagnosis.patterns import Pattern
 from gradcheck.report import Finding
 
 if TYPE_CHECKING:
-    from gradcheck.diagnosis.causes import Scene
+    from gradcheck.diagnosis.scene import Scene
 
 
 def worst_entry(scene: Scene, pattern: Pattern) -> Finding | None:
@@ -35,7 +35,10 @@ def worst_entry(scene: Scene, pattern: Pattern) -> Finding | None:
     index = np.unravel_index(rows[0], claim.outputs[0].shape) + np.unravel_index(
         wrong[0], slot.shape
     )
-    columns = f"{'at least ' * (scene.truth.entries is not None)}{len(wrong)} of {math.prod(slot.shape)} columns"
+    columns = (
+        f"{'at least ' * (scene.truth.entries is not None)}{len(wrong)} of"
+        f" {math.prod(slot.shape)} columns"
+    )
     return Finding(
         slot.name,
         pattern.kind,

@@ -96,7 +96,10 @@ class _Inquiry:
 
 
 def _without_function(finding: Finding) -> str:
-    cause = "this layer runs no hand-written backward pass, so look for a detach(), .data, no_grad() or a hook"
+    cause = (
+        "this layer runs no hand-written backward pass, so look for a detach(), .data,"
+        " no_grad() or a hook"
+    )
     return cause if finding.kind != "precision" else finding.cause
 
 

@@ -1,4 +1,4 @@
-"""The truth about a wrong gradient, by differences: all of a small one, and the worst of a large one.
+"""The truth about a wrong gradient, by differences: all of a small one, the worst of a large.
 
 Bisection finds a wrong entry in a logarithmic number of calls. No Jacobian is built.
 """
@@ -77,7 +77,7 @@ class Locator:
         """How each output changes with this entry."""
         line, span = self.entry_line(entry)
         secant = line.secant(self._guide.step)
-        return secant and to_host(secant.ahead - secant.behind) / (2 * secant.step * span)
+        return to_host(secant.ahead - secant.behind) / (2 * secant.step * span) if secant else None
 
     def slope(self, direction: NDArray[Any]) -> NDArray[Any] | None:
         """How each output changes along a direction in this input."""
@@ -85,7 +85,7 @@ class Locator:
         full = xp(self.claim.x).zeros_like(self.claim.x)
         full[self.slot.span] = placed(direction / (size or 1), full)
         secant = Line(self.claim, full).secant(self._guide.step)
-        return secant and to_host(secant.ahead - secant.behind) * size / (2 * secant.step)
+        return to_host(secant.ahead - secant.behind) * size / (2 * secant.step) if secant else None
 
     def entry_line(self, entry: int) -> tuple[Line, float]:
         line = self._range(entry, entry + 1)
@@ -102,7 +102,7 @@ class Locator:
         return replace(self._line, direction=direction, local=True)
 
     def _measure_entry(self, line: Line) -> tuple[float, float]:
-        """One entry stands a longer step than all together. The first sweep finds it for the rest."""
+        """One entry stands a longer step than all together. The first sweep finds that step."""
         if self._guide.width <= policy.FLOAT32.step * abs(self._guide.gap):
             return self._measure(line)
         estimate, step = None, self._entry_step

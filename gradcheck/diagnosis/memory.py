@@ -10,7 +10,7 @@ from gradcheck.core.vectors import Slot, Vector, finite, norm, to_host
 from gradcheck.diagnosis.patterns import Pattern
 
 if TYPE_CHECKING:
-    from gradcheck.diagnosis.causes import Scene
+    from gradcheck.diagnosis.scene import Scene
 
 
 def unwritten(claim: Claim, slot: Slot) -> list[Vector]:

@@ -117,7 +117,7 @@ def scale(
         cause = "an epsilon in one of the two, or a rounded constant"
     elif size > 2 and abs(size / round(size) - 1) <= within < _VISIBLE:
         cause = f"a sum and a mean over {round(size)} items mixed up; or {cause}"
-    digits = max(_LEAST_DIGITS, round(-math.log10(max(scatter, policy.FLOAT64.harmless))) + 1)
+    digits = max(_LEAST_DIGITS, round(-math.log10(max(scatter, policy.FLOAT64.harmless))))
     digits = max(digits, 2 - math.floor(math.log10(abs(factor - 1) or 1)))
     return Pattern("scale", f"every entry is {factor:.{digits}g} times the truth", cause)
 

@@ -130,7 +130,8 @@ def _transposed_product(matrix: Any, weights: Any) -> Any:
     """Of a sparse matrix or a `LinearOperator`, which need not define its own transpose."""
     if matrix.shape[0] != weights.size:
         raise WrongValue(
-            f"the function returned shape {weights.shape}, but its Jacobian has shape {matrix.shape}"
+            f"the function returned shape {weights.shape},"
+            f" but its Jacobian has shape {matrix.shape}"
         )
     try:
         return np.ravel(matrix.T @ weights.ravel())

@@ -173,7 +173,7 @@ def sweep(
         if kink == "stop" and (seen := [e for e in found if _is_at_the_point(e, found)]):
             return min(seen)
     terrain.surveyed |= bool(best and best.stands_out)
-    # Among other kinks close by, this one shows only as the larger part of an error that will not go.
+    # Among other kinks close by, this one shows only as most of an error that will not go.
     return best and best._replace(
         lasting=kink == "stop"
         and best.blur < best.kink > policy.STRAIGHT * best.signal / 2

@@ -169,9 +169,9 @@ def _entries(
             continue  # as in the median of several equal numbers, which no single one can move
         others = around.centre.at(around.centre.moved(around.displacement() * (1 - alone)))
         again = others and _slopes(claim, others, alone > 0, entry)
-        if again and abs(again.low - breach.low) + abs(again.high - breach.high) < breach.gap:
-            if not (breach.has_kink and claim.operator.stock):  # then it may be the chain rule's
-                yield breach
+        steady = again and abs(again.low - breach.low) + abs(again.high - breach.high) < breach.gap
+        if steady and not (breach.has_kink and claim.operator.stock):  # else the chain rule's own
+            yield breach
 
 
 def _slopes(claim: Claim, forward: Claim, entries: Vector, entry: int) -> Breach | None:
@@ -186,13 +186,12 @@ def _slopes(claim: Claim, forward: Claim, entries: Vector, entry: int) -> Breach
     slope, bend = (dot(forward.g, direction) + estimate.gap) / span, abs(estimate.bend) / span
     claimed, blur = dot(claim.g, direction) / span, estimate.width / span
     if estimate.width * estimate.step > 2 * CONFIDENCE * line.rounding:
-        blur *= (
-            policy.OUTLIER
-        )  # more than rounding disturbs it, perhaps a spike that the step passed over
+        blur *= policy.OUTLIER  # more than rounding disturbs it, perhaps a spike within the step
     breach = Breach(claim, entry, int(entries.sum()), claimed, slope - bend, slope + bend, blur)
     if forward.precision.cotangents == 1 or breach.gap <= CONFIDENCE * blur:
         return breach
-    # Half precision's steps can pass over a spike. Its slope holds for the least move; a special case does not.
+    # Half precision's steps can pass over a spike, whose slope holds for the least move. That of a
+    # special case does not.
     precision = forward.precision
     least = claim.probes.signed(claim.x) * (
         abs(claim.x) * (2 * precision.eps) + precision.tiny**0.5 * precision.eps

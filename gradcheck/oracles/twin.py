@@ -73,7 +73,7 @@ class _Gaps:
 
     def chance(self, slot: Slot) -> float:
         """How large the mean may be by chance. With few numbers, the scatter is itself unsure."""
-        freedom = max(self.count - 1, 1)
+        freedom = max(self.count - 1, 1.0)
         spread = self.scatter(slot.span)
         if spread:  # a few entries may carry all of it
             freedom *= max(1.0, (self.total(slot.span) / float(self.entries(slot.span).max())) ** 2)
@@ -152,7 +152,7 @@ class Comparison:
         return mean * beyond_chance
 
     def _common_factor(self, slot: Slot) -> float:
-        """The share by which the gradient is too large or small at every point, wherever it lies."""
+        """The share by which the gradient is too large or too small at every point."""
         pairs = self._factors.get(slot.name, [])
         if len(pairs) < policy.JITTERS:
             return 0.0
@@ -178,7 +178,7 @@ class Comparison:
         return Evidence(slot.name, size, gap, allowed, gap, True, detail=detail)
 
     def _gradient(self, slot: Slot) -> Evidence:
-        name, span, size = slot.name, slot.span, self.truth.sizes[slot.name]
+        span, size = slot.span, self.truth.sizes[slot.name]
         error = self.claim.g[span] - self.truth.g[span]
         gap, precision = norm(error), coarsest([self.claim.precision, self.truth.precision])
         least = max(precision.eps / 2, CONFIDENCE * FLOAT64.harmless / ENTRY_MARGIN) * size
@@ -209,7 +209,7 @@ class Comparison:
             tolerated += self.floors.saturation(slot, precision)
         factor = self._common_factor(slot)
         if mean <= tolerated and abs(factor) > precision.harmless:
-            # Flushing may take all of a gradient, or some of a single number, but is no other factor.
+            # Flushing may take all of a gradient or part of one number, but gives no other factor.
             flushed = slot.length <= policy.JITTERS or abs(factor + 1) < policy.STRAIGHT
             floor = (
                 self.floors.saturation(slot, precision)
@@ -307,7 +307,7 @@ class Comparison:
         return Evidence(slot.name, size, norm(error), 0.0, math.inf, True, detail=detail)
 
     def _deviation(self, slot: Slot) -> Vector:
-        """Of each entry: one rounding of the inputs, one of the result, and the peer's own error."""
+        """Of each entry: one rounding of the inputs, one of the result, and the peer's error."""
         self._jitter(policy.JITTERS)
         precision, span = self._precision, slot.span
         deviation = self._response[1][span] + precision.eps * (

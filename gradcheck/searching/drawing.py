@@ -129,7 +129,7 @@ def _examples(signature: Signature, dtype: str) -> st.SearchStrategy[Example]:
         sizes = sizing.draw_small(signature, largest, rng)
         theme = "whole" if plain else _STYLES[rng.integers(len(_STYLES))]
         return _filled(
-            signature, sizes, dtype, theme, 0 if plain else rng.integers(_MIXES), rng, options
+            signature, sizes, dtype, theme, 0 if plain else int(rng.integers(_MIXES)), rng, options
         )
 
     options = st.tuples(*(e.strategy for e in signature.entries if e.strategy is not None))

@@ -39,9 +39,12 @@ def execute(options: Namespace, parser: ArgumentParser) -> int:
         parser.error(str(error))
     sys.argv = [options.script, *options.arguments]
     sys.path.insert(0, str(folder))
-    with redirect_stdout(sys.stderr if options.json else sys.stdout):
-        with Watched(settings, raise_exception=False) as watched, _stopping(options.passes):
-            finished = _run(options.script, options.module)
+    with (
+        redirect_stdout(sys.stderr if options.json else sys.stdout),
+        Watched(settings, raise_exception=False) as watched,
+        _stopping(options.passes),
+    ):
+        finished = _run(options.script, options.module)
     if save:
         watched.save(save)
     print(watched.to_json() if options.json else watched)
@@ -95,6 +98,6 @@ def _stopping(passes: int) -> Iterator[None]:
 
         return run
 
-    patches = {name: counted(getattr(torch.autograd, name)) for name in ("backward", "grad")}
+    patches: Any = {name: counted(getattr(torch.autograd, name)) for name in ("backward", "grad")}
     with mock.patch.multiple(torch.autograd, **patches):
         yield

@@ -65,7 +65,10 @@ def save(name: str, report: Report, folder: Path) -> Report:
     )
     return replace(
         report,
-        replay=f"check({_as_code(name)}, torch.load({str(path)!r}{', weights_only=False' * (not plain)}))",
+        replay=(
+            f"check({_as_code(name)},"
+            f" torch.load({str(path)!r}{', weights_only=False' * (not plain)}))"
+        ),
     )
 
 

@@ -99,4 +99,4 @@ def _signature(value: Any) -> Hashable:
     if torch.is_tensor(value):
         strides = value.stride() if value.layout is torch.strided else value.layout
         return value.shape, value.dtype, value.device, strides, value.requires_grad
-    return value if isinstance(value, bool | str | None) else type(value)
+    return value if isinstance(value, bool | str | None) else type(value).__qualname__

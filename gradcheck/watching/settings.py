@@ -31,7 +31,8 @@ class Settings:
         path = next((path for path in files if path.is_file()), None)
         table = _read(path) if path else {}
         more = [ignore] if isinstance(ignore, str | type) else ignore
-        return cls(**table | {"ignore": (*table.get("ignore", ()), *more)})
+        table["ignore"] = (*table.get("ignore", ()), *more)
+        return cls(**table)
 
     def ignores(self, function: Any, names: tuple[str, ...]) -> bool:
         return any(

@@ -1,4 +1,4 @@
-"""The error bars themselves: on functions with known derivatives, they hold at their stated rate."""
+"""On functions with known derivatives, the error bars hold at their stated rate."""
 
 import math
 

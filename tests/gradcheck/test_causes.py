@@ -139,7 +139,8 @@ MISTAKES = {
     "the gradient of the other argument": (
         Manual.from_grad(squared_error, lambda y_true, y_pred: 2 * (y_pred - y_true) / y_true.size),
         [(5,), (5,)],
-        'calling convention: this is the right gradient for `b`, and was read as that for `a`, so pass wrt=["b"]',
+        "calling convention: this is the right gradient for `b`, and was read as that for `a`,"
+        ' so pass wrt=["b"]',
     ),
 }
 

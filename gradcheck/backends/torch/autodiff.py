@@ -23,9 +23,9 @@ from gradcheck.backends.torch import graph, modes, state, tensors
 from gradcheck.backends.torch.callables import module_of, unwrap
 from gradcheck.backends.torch.loans import is_lazy, snapshot
 from gradcheck.backends.torch.survey import survey
-from gradcheck.core import trees
+from gradcheck.core import noise, trees
 from gradcheck.core.operator import AS_GIVEN, Way
-from gradcheck.core.policy import FLOAT16, FLOAT64, PRECISION, Precision
+from gradcheck.core.policy import FLOAT32, FLOAT64, PRECISION, TF32, Precision
 from gradcheck.core.vectors import Vector, coarsest
 
 
@@ -130,7 +130,7 @@ class Autodiff(Bound):
         if self._narrowest is None:
             names = [str(dtype).removeprefix("torch.") for dtype in self._census().seen]
             found = [PRECISION[name] for name in names if name in PRECISION]
-            self._narrowest = coarsest([FLOAT64, *found, *[FLOAT16] * self._may_use_tf32()])
+            self._narrowest = coarsest([FLOAT64, *found, *[TF32] * self._uses_tf32()])
         return self._narrowest
 
     def is_random(self, y: Vector) -> bool:
@@ -245,7 +245,7 @@ class Autodiff(Bound):
         return call()
 
     def _rehearse(self) -> None:
-        """A call of our own, for what would disturb the one that ships: hooks trip Dynamo's guards."""
+        """A call for what would disturb the one that ships: hooks trip Dynamo's guards."""
         __tracebackhide__ = True
         with self.state.loans.discovering(), state.stance("force_eager"):
             if modes.is_distributed():
@@ -287,9 +287,9 @@ class Autodiff(Bound):
         _, like, spec = self.leaves[position]
         if not isinstance(like, Tensor) or spec is None:
             return super()._build(position, numbers, layout, spare)
-        if spare and type(numbers) is np.ndarray and spec.dtype == "float64" and not self._in_place:
-            if like.is_cpu and type(like) in (Tensor, nn.Parameter) and tensors.is_plain(like):
-                return torch.from_numpy(numbers)
+        usable = spare and type(numbers) is np.ndarray and spec.dtype == "float64"
+        if usable and not self._in_place and tensors.is_like_numpy(like) and tensors.is_plain(like):
+            return torch.from_numpy(numbers)
         return tensors.build(like, numbers, spec.dtype, layout)
 
     def _private(self, value: Any) -> Any:
@@ -301,18 +301,15 @@ class Autodiff(Bound):
         return tensors.stored(value) if isinstance(value, Tensor) else value
 
     def _share_storage(self, values: list[Any]) -> None:
-        """Views of one storage, such as the chunks of a projection, are views of one copy of it."""
         groups: dict[Any, list[int]] = {}
         for i, (_, like, spec) in enumerate(self.leaves[: self.arguments.n_inputs]):
             if type(like) is Tensor and spec and like.layout is torch.strided and like.numel():
                 groups.setdefault((like.untyped_storage().data_ptr(), like.dtype), []).append(i)
         for group in (g for g in groups.values() if len(set(g) - self.ties.keys()) > 1):
             likes = [self.leaves[i].value for i in group]
-            starts, ends = zip(*map(tensors.window, likes), strict=True)
-            memory = likes[0].detach().as_strided((max(ends) - min(starts),), (1,), min(starts))
-            memory = memory.resolve_conj().to(values[group[0]].dtype, copy=True)
-            for i, like in zip(group, likes, strict=True):
-                values[i] = tensors.view_like(like, memory, min(starts))
+            views = tensors.sharing_storage(likes, values[group[0]].dtype)
+            for i, view in zip(group, views, strict=True):
+                values[i] = view
 
     def _attach(self, values: list[Any], way: Way) -> list[Tensor]:
         """Make the values into what the caller gave, and return the leaves of the graph."""
@@ -382,10 +379,11 @@ class Autodiff(Bound):
             dtype = torch.promote_types(dtype, torch.float64)
         return tensor.to(self.device or tensor.device, dtype, copy=True)
 
-    def _may_use_tf32(self) -> bool:
-        """Its products keep as many digits as float16. cuDNN uses it by default."""
-        narrow = [s for s in self.slots if s.dtype == "float32"]
-        return any(getattr(self.leaves[s.position].value, "is_cuda", False) for s in narrow)
+    def _uses_tf32(self) -> bool:
+        """It is measured, since cuDNN and Triton choose it for themselves, kernel by kernel."""
+        narrow = [self.leaves[s.position].value for s in self.slots if s.precision is FLOAT32]
+        on_gpu = any(getattr(value, "is_cuda", False) for value in narrow)
+        return on_gpu and noise.rounds_cotangent(self, TF32)
 
 
 def _outputs(result: Any) -> list[tuple[str, Any]]:

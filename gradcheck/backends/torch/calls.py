@@ -59,7 +59,7 @@ def callable_and_call(
         return function, Call(args, kwargs)
     *args, last = args  # type: ignore[assignment]
     if hasattr(last, "input_spec"):  # lists of tensors were flattened
-        *args, last = torch.utils._pytree.tree_unflatten(args, last.input_spec)  # type: ignore[assignment]
+        *args, last = torch.utils._pytree.tree_unflatten(args, last.input_spec)
     return found[0], Call(tuple(args), last.keyword_only_args)
 
 
@@ -70,7 +70,7 @@ def copied(call: Call) -> Call:
     """
     values = [value for _, value in trees.leaves([*call.args, call.kwargs], "")]
     shared = any(callable(value) for value in values)
-    copies = {
+    copies: dict[int, Any] = {
         id(value): value for value in values if shared and isinstance(value, torch.nn.Parameter)
     }
 

@@ -62,14 +62,14 @@ class _Original:
 
 
 def _at_rest(module: nn.Module) -> dict[str, Any]:
-    """The attributes that stop a spectral norm's power iteration, which has no gradient by design."""
+    """The attributes that stop a spectral norm's power iteration, which has no gradient."""
     if type(module).__name__ == "_SpectralNorm":
         return {"training": False}
     hooks = copy.copy(module._forward_pre_hooks)
     for key, hook in module._forward_pre_hooks.items():
         if isinstance(hook, SpectralNorm):
-            hooks[key] = copy.copy(hook)
-            hooks[key].n_power_iterations = 0
+            hooks[key] = resting = copy.copy(hook)
+            resting.n_power_iterations = 0
     return {} if hooks == module._forward_pre_hooks else {"_forward_pre_hooks": hooks}
 
 
@@ -108,7 +108,7 @@ class Loans:
             original.lend(self._stand_in)
 
     def reinstall(self, lent: dict[int, Any]) -> None:
-        """For a backward pass that reads its modules, after another forward pass has come between."""
+        """For a backward pass that reads its modules, if another forward pass came between."""
         if lent is not self.lent:
             self.lent = lent
             for original in self._originals.values():

@@ -70,7 +70,7 @@ def on(operator: Bound, device: Any) -> Bound:
 
 
 def first_call(operator: Bound) -> Recording:
-    """Whole numbers that the subject wants on the host, as it does packed lengths, are left there."""
+    """Integers that the subject wants on the host, such as packed lengths, are left there."""
     __tracebackhide__ = True
     try:
         return operator.first_call()

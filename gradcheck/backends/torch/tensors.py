@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from gradcheck.backends import arrays, layouts
 from gradcheck.backends.arrays import Spec, dtype_name
+from gradcheck.backends.numpy import laid_out
 
 _LARGE = 50_000
 """NumPy copies fewer entries than this sooner, and torch more, above all in another layout."""
@@ -44,7 +45,7 @@ def numbers(value: Tensor) -> NDArray[Any]:
     except (TypeError, RuntimeError):  # sparse, a wrapper, or a dtype that NumPy lacks
         value = value.detach().to_dense().cpu()
         if dtype_name(value) not in np.sctypeDict or value.dtype is torch.bfloat16:
-            value = value.cfloat() if value.is_complex() else value.float()
+            value = value.to(torch.complex64) if value.is_complex() else value.float()
         return torch.empty(value.shape, dtype=value.dtype).copy_(value).numpy(force=True)
 
 
@@ -71,11 +72,15 @@ def adopt(value: Any, device: Any = None) -> Tensor:
 
 
 def build(like: Tensor, values: Any, dtype: str, layout: str) -> Tensor:
-    ordinary = type(like) in _PLAIN and like.layout is torch.strided
     plain = layout == "contiguous" or (layout == "given" and is_plain(like))
-    if ordinary and plain and like.is_cpu and dtype in _NATIVE and type(values) is np.ndarray:
-        if values.size <= _LARGE:
-            return torch.from_numpy(np.array(values, dtype, order="C"))
+    if dtype in _NATIVE and is_like_numpy(like) and 0 < like.numel() <= _LARGE:
+        source = numbers(like) if values is None else values
+        if type(source) is np.ndarray and plain:
+            return torch.from_numpy(np.array(source, dtype, order="C"))
+        if type(source) is np.ndarray and layout != "given":
+            geometry = layouts.geometry(source.shape, layout)
+            memory = torch.from_numpy(laid_out(source, np.dtype(dtype), geometry)[0])
+            return memory.as_strided(source.shape, geometry.strides, geometry.offset).detach()
     kind, source = getattr(torch, dtype), like.detach()
     if is_sparse(like):
         return _sparse(source, stored(like) if values is None else _tensor(values), kind)
@@ -88,6 +93,11 @@ def build(like: Tensor, values: Any, dtype: str, layout: str) -> Tensor:
         return built if values is None else built.copy_(_tensor(values))
     built = torch.empty_like(source, dtype=kind, memory_format=torch.contiguous_format)
     return built.copy_(source if values is None else _tensor(values))
+
+
+def is_like_numpy(like: Tensor) -> bool:
+    """Whether `from_numpy` gives a tensor of its kind."""
+    return type(like) in _PLAIN and like.is_cpu and like.layout is torch.strided
 
 
 def is_plain(like: Tensor) -> bool:
@@ -108,6 +118,14 @@ def view_like(like: Tensor, memory: Tensor, start: int) -> Tensor:
     if like.is_conj():
         memory = memory.conj_physical().conj()
     return memory.as_strided(like.shape, like.stride(), like.storage_offset() - start).detach()
+
+
+def sharing_storage(likes: list[Tensor], dtype: torch.dtype) -> list[Tensor]:
+    """Views of one storage, such as the chunks of a projection, as views of one copy of it."""
+    starts, ends = zip(*map(window, likes), strict=True)
+    memory = likes[0].detach().as_strided((max(ends) - min(starts),), (1,), min(starts))
+    memory = memory.resolve_conj().to(dtype, copy=True)
+    return [view_like(like, memory, min(starts)) for like in likes]
 
 
 def dressed(built: Tensor, like: Tensor, requires_grad: bool) -> Tensor:

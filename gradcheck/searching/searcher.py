@@ -131,7 +131,7 @@ class _Hunt:
         return self._summary(passed, doubted)
 
     def runs(self, examples: list[Example], target: Target) -> bool:
-        """Whether the subject takes any of these as such arrays, and gives a result of their kind."""
+        """Whether the subject takes any of these as such arrays, and returns their kind."""
         for example in examples:
             with Session(self.seed) as session:
                 try:
@@ -295,6 +295,9 @@ def _raised(error: Exception) -> Ledger:
     place = (
         f"raised in {theirs[-1].name}, {theirs[-1].filename}:{theirs[-1].lineno}" if theirs else ""
     )
-    cause = "a shape or a value that the code does not expect; if it is not valid, narrow the signature or its sizes="
+    cause = (
+        "a shape or a value that the code does not expect; if it is not valid,"
+        " narrow the signature or its sizes="
+    )
     summary = f"on a valid input it raises {message}"
     return Ledger(faults=[exact(Finding("inputs", "raises", summary, pattern=place, cause=cause))])
