@@ -18,9 +18,10 @@ def read(page):
     return page.read_text(encoding="utf-8")
 
 
-def without_error_bars(text):
-    """They follow rounding, which differs from one processor to the next."""
-    return re.sub(r" \(good to \S+\)", "", text)
+def comparable(text):
+    """Error bars follow rounding, which differs between processors. Lines move with the page."""
+    text = re.sub(r" \(good to \S+\)", "", text)
+    return re.sub(r" +", " ", re.sub(r"\S+\.py:\d+", "file:line", text))
 
 
 def anchors(page):
@@ -30,10 +31,10 @@ def anchors(page):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if CODE.search(read(p))], ids=lambda p: p.name)
 def test_the_code_of_a_page_runs_from_top_to_bottom(page, tmp_path):
-    (tmp_path / "page.py").write_text("\n".join(CODE.findall(read(page))), encoding="utf-8")
+    (tmp_path / "example.py").write_text("\n".join(CODE.findall(read(page))), encoding="utf-8")
 
     done = subprocess.run(
-        [sys.executable, "-X", "utf8", "page.py"],
+        [sys.executable, "-X", "utf8", "example.py"],
         cwd=tmp_path,
         capture_output=True,
         encoding="utf-8",
@@ -41,10 +42,10 @@ def test_the_code_of_a_page_runs_from_top_to_bottom(page, tmp_path):
 
     assert done.returncode == 0, done.stderr
     for shown in OUTPUT.findall(read(page)):
-        assert without_error_bars(shown) in without_error_bars(done.stdout)
+        assert comparable(shown) in comparable(done.stdout)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_to_files_and_headings(page):
     for target in re.findall(r"\]\((?!http)([^)]+)\)", CODE.sub("", read(page))):
         name, _, anchor = target.partition("#")
