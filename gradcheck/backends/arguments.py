@@ -185,6 +185,8 @@ def accepts(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> bool:
 def name_of(function: Any) -> str:
     function = getattr(function, "func", function)  # functools.partial
     name = getattr(function, "__name__", type(function).__name__)
+    if name == "CustomOpDef":  # its repr is <CustomOpDef(library::name)>
+        return repr(function).partition("(")[2].rstrip(")>")
     if name in ("apply", "forward") and (owner := getattr(function, "__self__", None)) is not None:
         return name_of(owner)
     return "function" if name == "<lambda>" else str(name)

@@ -38,6 +38,8 @@ class Bound(Operator):
     """Inputs that hold integers, which cannot be moved, and yet got a gradient."""
     rules: frozenset[str] = frozenset()
     """What it offers besides one plain backward pass, as far as the first call has shown."""
+    judges_detached = False
+    """Whether a detached output counts as claiming a gradient of zero, or is left out."""
     backward_name = ""
     """The hand-written backward pass, if there is just one."""
 

@@ -16,7 +16,7 @@ from gradcheck.core import noise, policy
 from gradcheck.core.claim import Claim
 from gradcheck.core.decide import Evidence, Ledger, rule
 from gradcheck.core.policy import CONFIDENCE
-from gradcheck.core.vectors import Slot, Vector, coarsest, norm
+from gradcheck.core.vectors import Slot, Vector, coarsest, distance, norm
 from gradcheck.diagnosis import findings
 from gradcheck.report import Finding
 
@@ -125,7 +125,7 @@ class _Trials:
             + sum(filter(math.isfinite, (norm(term[slot.span]) for term in outcome.others)))
         )
         allowed = CONFIDENCE * precision.harmless * terms + precision.tiny * slot.length**0.5
-        gap = norm(actual - expected)
+        gap = distance(actual, expected)
         if not is_output and not gap <= allowed:
             allowed += self.floors.dust(slot.name, precision) * (terms / size if size else 1)
         if response:

@@ -59,7 +59,7 @@ def summarise(ledger: Ledger, name: str, operator: Bound | None, replay: str) ->
         source = operator.backward_name if operator else ""
         costly = [fault for fault in ledger.faults if fault.nature == "formula"][_MOST_DIAGNOSED:]
         explained = (
-            _briefly(fault, " too") if fault in costly else _explained(fault)
+            briefly(fault, " too") if fault in costly else _explained(fault)
             for fault in ledger.faults
         )
         found = tuple(
@@ -89,10 +89,10 @@ def _explained(fault: Fault) -> Finding:
     try:
         return fault.explain()
     except Exception as error:
-        return replace(_briefly(fault), pattern=f"its diagnosis stopped at {error!r}")
+        return replace(briefly(fault), pattern=f"its diagnosis stopped at {error!r}")
 
 
-def _briefly(fault: Fault, also: str = "") -> Finding:
+def briefly(fault: Fault, also: str = "") -> Finding:
     """Locating a fault takes a hundred calls, and further ones mostly follow from the first."""
     error = fault.share if math.isfinite(fault.share) else None
     return Finding(

@@ -11,7 +11,7 @@ from gradcheck.backends.bound import Bound
 from gradcheck.core import policy
 from gradcheck.core.claim import Claim
 from gradcheck.core.operator import AS_GIVEN, Layout, Tape, Way
-from gradcheck.core.vectors import Slot, Vector, held, peak, xp
+from gradcheck.core.vectors import Slot, Vector, held, peak, piecewise, xp
 
 MOST_OUTPUTS = 4
 
@@ -110,6 +110,11 @@ def some_rows(claim: Claim, u: Vector | None = None) -> Vector:
     return u
 
 
+def _with_change(y: Vector, after: Vector, before: Vector) -> Vector:
+    """Twice the change, so that it cannot cancel an equal and opposite one in y."""
+    return y + (after - before) * 2
+
+
 def folded(order: bool, strided: bool, stride_0: bool) -> Callable[[Setting], Outcome]:
     """Three backward passes that carry most uses between them, and must add up to the first."""
 
@@ -129,10 +134,11 @@ def folded(order: bool, strided: bool, stride_0: bool) -> Callable[[Setting], Ou
         total = parts[0] * 1 if parts else xp(claim.g).zeros_like(claim.g)
         for way, layout, u, scale in trials:
             tape = setting.tape(way if strided else AS_GIVEN)
-            y = tape.y if y is None else y + (tape.y - claim.y) * 2
+            y = tape.y if y is None else piecewise(_with_change, y, tape.y, claim.y)
             g = tape.vjp(u * scale, layout)
             g /= scale
             total += g
+            del tape, g
         return Outcome(total, claim.g, y, tuple(parts))
 
     return run

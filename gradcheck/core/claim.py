@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import mul
 from typing import NamedTuple
 
 from gradcheck.core.operator import Operator
@@ -17,6 +18,8 @@ from gradcheck.core.vectors import (
     finite,
     held,
     norm,
+    norm_of,
+    pieces,
     sample,
 )
 
@@ -86,7 +89,7 @@ class Claim:
 
     @cached_property
     def output_size(self) -> float:
-        return norm(self.u * self.y)
+        return norm_of(mul, self.u, self.y)
 
     @cached_property
     def effect(self) -> float:
@@ -138,9 +141,11 @@ class Claim:
         """
         displacement = self.probes.signed(self.x) * share
         for slot in self.operator.slots:
-            values, extent = self.x[slot.span], self.extents[slot.name]
-            displacement[slot.span] *= abs(values) + (values == 0) * extent.scale
-            displacement[slot.span] += values * (share * self.probes.number() / 2)
+            scale, common = self.extents[slot.name].scale, share * self.probes.number() / 2
+            for part in pieces(self.x[slot.span]):
+                values, move = self.x[slot.span][part], displacement[slot.span][part]
+                move *= abs(values) + (values == 0) * scale
+                move += values * common
             if slot.name in self.operator.idle:
                 displacement[slot.span] = 0
         return displacement

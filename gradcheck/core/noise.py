@@ -9,13 +9,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
+from operator import mul
 
 from gradcheck.core import policy
 from gradcheck.core.claim import Claim
 from gradcheck.core.operator import Operator
 from gradcheck.core.policy import Precision
 from gradcheck.core.probes import Probes
-from gradcheck.core.vectors import Slot, Vector, held, norm, xp
+from gradcheck.core.vectors import Slot, Vector, distance, held, norm, norm_of, pieces, rms, xp
 
 
 def jittered(claim: Claim, share: float, count: int = policy.JITTERS) -> Iterator[Claim]:
@@ -25,10 +26,11 @@ def jittered(claim: Claim, share: float, count: int = policy.JITTERS) -> Iterato
     """
     for _ in range(count):
         u = held(claim.u * (1 + share * claim.probes.signed(claim.u)), claim.outputs)
-        move = claim.scatter(share)
-        there = claim.at(claim.moved(move), u)
-        if there := there or claim.at(claim.moved(-abs(move) * xp(move).sign(claim.x)), u):
+        x = claim.moved(claim.scatter(share))
+        there = claim.at(x, u)
+        if there := there or claim.at(claim.moved(-abs(x - claim.x) * xp(x).sign(claim.x)), u):
             yield there
+        del x, there  # each may be as large as a whole model
 
 
 def response(claim: Claim, precision: Precision) -> tuple[Vector, Vector]:
@@ -39,12 +41,22 @@ def response(claim: Claim, precision: Precision) -> tuple[Vector, Vector]:
     others = jittered(claim, precision.eps)
     y, g, count = xp(claim.y).zeros_like(claim.y), xp(claim.g).zeros_like(claim.g), 0
     for there in others:
-        y, g, count = (
-            xp(y).hypot(y, there.y - claim.y),
-            xp(g).hypot(g, there.g - claim.g),
-            count + 1,
-        )
+        for total, moved, here in (y, there.y, claim.y), (g, there.g, claim.g):
+            for part in pieces(total):
+                total[part] = xp(total).hypot(total[part], moved[part] - here[part])
+        count += 1
     return y / max(count, 1) ** 0.5, g / max(count, 1) ** 0.5
+
+
+def deviations(claim: Claim) -> dict[str, float]:
+    """The norm of each gradient's `response` in its own dtype, without keeping the entries."""
+    slots = claim.operator.slots
+
+    def gaps(there: Claim) -> list[float]:
+        return [distance(there.g[slot.span], claim.g[slot.span]) for slot in slots]
+
+    found = list(map(gaps, jittered(claim, claim.precision.eps)))
+    return {slot.name: rms(each[i] for each in found) for i, slot in enumerate(slots)}
 
 
 def rounds_cotangent(operator: Operator, precision: Precision) -> bool:
@@ -66,11 +78,12 @@ def rounds_cotangent(operator: Operator, precision: Precision) -> bool:
 
 def rounding(claim: Claim, touched: Vector | None = None) -> float:
     """One rounding of `u @ y`, or of the part of it that these outputs make."""
-    terms = claim.u * claim.y if touched is None else claim.u * claim.y * touched
+    y = claim.y if touched is None else claim.y * touched
     total = 0.0
     for slot in claim.outputs:
         eps, tiny = slot.precision.eps, slot.precision.tiny
-        total += eps * (norm(terms[slot.span]) + tiny * slot.length**0.5) / 2
+        terms = norm_of(mul, claim.u[slot.span], y[slot.span])
+        total += eps * (terms + tiny * slot.length**0.5) / 2
     return total
 
 
@@ -96,7 +109,9 @@ class Floors:
             factor = 0.5 / extent.peak if tiny else 1 / max(2.0, extent.peak)
             displacement[slot.span] *= factor
             displacement[slot.span] += values * (factor - 1)
-        lively = claim.at(claim.moved(displacement), nearby=False)
+        x = claim.moved(displacement)
+        del displacement
+        lively = claim.at(x, nearby=False)
         if lively is None or lively.effect > policy.FLOAT32.eps * norm(claim.u):
             return lively
         # If something else saturates it still, the gradient levels off, unlike at a pole.

@@ -7,8 +7,9 @@ only what the two have in common, so that numbers alone reach the host.
 from __future__ import annotations
 
 import math
+import operator
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from gradcheck.core.policy import BFLOAT16, FLOAT64, PRECISION, Precision
 Vector = Any
 _PIECE = 8192
 """BLAS spreads a longer dot product over threads, which then spin against torch's."""
+_CACHED, _WHOLE = 2 * _PIECE, [slice(None)]
 _SAFE_SQUARES = 1e-280, 1e280
 _SAMPLE = 64
 _BFLOAT16_BITS = 8
@@ -71,6 +73,40 @@ def placed(values: Vector, like: Vector) -> Vector:
     return (xp(like).tensor(values) if type(values) is np.ndarray else values).to(like.device)
 
 
+def pieces(vector: Vector) -> list[slice]:
+    """Parts on which a formula's temporaries stay in the cache, and need no fresh memory."""
+    if type(vector) is not np.ndarray or vector.size <= _CACHED:
+        return _WHOLE
+    return [slice(start, start + _CACHED) for start in range(0, len(vector), _CACHED)]
+
+
+def piecewise(formula: Callable[..., Vector], *vectors: Vector) -> Vector:
+    """An entrywise formula of these vectors."""
+    if (parts := pieces(vectors[0])) is _WHOLE:
+        return formula(*vectors)
+    result = np.empty_like(vectors[0])
+    for part in parts:
+        result[part] = formula(*(vector[part] for vector in vectors))
+    return result
+
+
+def norm_of(formula: Callable[..., Vector], *vectors: Vector) -> float:
+    """The norm of an entrywise formula of these vectors."""
+    if (parts := pieces(vectors[0])) is _WHOLE:
+        return norm(formula(*vectors))
+    sizes = [norm(formula(*(vector[part] for vector in vectors))) for part in parts]
+    return norm(np.array(sizes))
+
+
+def distance(a: Vector, b: Vector) -> float:
+    return norm_of(operator.sub, a, b)
+
+
+def dot_of_gap(weights: Vector, a: Vector, b: Vector) -> float:
+    """weights @ (a - b)"""
+    return sum([dot(weights[part], a[part] - b[part]) for part in pieces(a)])
+
+
 def dot(a: Vector, b: Vector) -> float:
     if type(a) is not np.ndarray or len(a) <= _PIECE:
         return float(a.dot(b))
@@ -122,7 +158,7 @@ def rounded(vector: Vector, precision: Precision) -> Vector:
     if precision is BFLOAT16:
         fraction, exponent = np.frexp(vector)
         return np.ldexp(np.rint(fraction * 2**_BFLOAT16_BITS), exponent - _BFLOAT16_BITS)
-    return vector.astype(precision.name).astype(np.float64)
+    return piecewise(lambda part: part.astype(precision.name).astype(np.float64), vector)
 
 
 def held(vector: Vector, slots: list[Slot]) -> Vector:

@@ -151,18 +151,18 @@ def _rivals(scene: Scene) -> Iterator[tuple[Pattern, Array]]:
 def _of_statistics(scene: Scene) -> Pattern | None:
     """A normalisation ignores a shift or a rescaling of its input, and so must its gradient."""
     g, x = scene.g, scene.x
-    reference = scene.locator.slope(
-        to_host(scene.claim.probes.signed(scene.claim.x[scene.slot.span]))
-    )
-    if reference is None or g.size < 2:
+    signs = to_host(scene.claim.probes.signed(scene.claim.x[scene.slot.span]))
+    if g.size <= 2:  # any two errors are a + b x
         return None
     flat, broken = [], []
     for name, direction in (
         ("mean", np.ones_like(x)),
         ("variance", x / (norm(x) / x.size**0.5 or 1)),
     ):
-        slope = scene.locator.slope(direction)
-        if slope is not None and norm(slope) < policy.STRAIGHT**2 * norm(reference):
+        slope, reference = (scene.locator.slope(d) for d in (direction, direction * signs))
+        if slope is None or reference is None:
+            return None
+        if norm(slope) < policy.STRAIGHT**2 * norm(reference):
             flat.append(name)
             if abs(g @ direction - scene.u @ slope) > policy.STRAIGHT**2 * scene.truth.error(
                 g

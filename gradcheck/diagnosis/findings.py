@@ -134,13 +134,12 @@ def wrong_values(
     wrong = truth.wrong(actual)[: known.size]
     count, total = np.unique(known[wrong] // slot.parts).size, math.prod(slot.shape)
     summary = f"{what} is wrong"
-    if count and total > 1:
+    throughout = "every entry" in pattern.description  # also those too small to show it
+    if count and total > 1 and not (throughout and count < total):
         summary += f" in {'at least ' * (known.size < actual.size)}{count:,} of {total:,} entries"
     if where is None and truth.entries is None and 1 < count < total:
         where = region(slot, lambda mask: bool((mask & wrong).any()))
-    if "every entry" in pattern.description:  # the rest are merely too small to show it
-        where = ""
-    description = "; ".join(filter(None, [where, pattern.description]))
+    description = "; ".join(filter(None, ["" if throughout else where, pattern.description]))
     finding = Finding(
         slot.name,
         pattern.kind,

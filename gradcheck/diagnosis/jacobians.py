@@ -44,8 +44,8 @@ def worst_entry(scene: Scene, pattern: Pattern) -> Finding | None:
         pattern.kind,
         f"the Jacobian for `{slot.name}` is wrong in {columns}",
         tuple(map(int, index)),
-        claimed(np.eye(1, u.size, rows[0])[0]),
-        float(column[rows[0]]),
+        claimed(np.eye(1, u.size, rows[0])[0]) + 0.0,  # never -0
+        float(column[rows[0]]) + 0.0,
         sources=("the Jacobian", "finite differences"),
         pattern=pattern.description,
         cause=pattern.cause,

@@ -14,20 +14,24 @@ from typing import Any
 import torch
 from torch import nn
 
+from gradcheck.backends import arrays
 from gradcheck.backends.arguments import Call
 from gradcheck.backends.binding import bind
 from gradcheck.backends.bound import Bound
 from gradcheck.backends.torch import calls, graph, state
 from gradcheck.backends.torch.callables import is_torchs_own, module_of, name_and_backward
+from gradcheck.checks.contract import exact
 from gradcheck.checks.pipeline import Request, examine
-from gradcheck.checks.summary import summarise
-from gradcheck.core import trees
+from gradcheck.checks.summary import briefly, summarise
+from gradcheck.core import policy, trees
 from gradcheck.core.decide import Ledger
 from gradcheck.core.probes import Probes
 from gradcheck.report import Finding, Report, listed
 
 _MOST_CALLS_EACH = 2
 """Of a layer that is called again and again, as a recurrent cell is."""
+_MOST = 0.9
+"""The share of the parameters that makes a part nearly the whole."""
 
 
 @dataclass
@@ -40,7 +44,9 @@ class _Part:
     parts: list[_Part] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)
     """The gradients that pass through it."""
-    outputs: list[Any] = field(default_factory=list)
+    ends: list[Any] = field(default_factory=list)
+    """Its outputs while the whole is recorded or, if those are all detached, its inputs."""
+    detached: bool = False
 
 
 @dataclass
@@ -52,26 +58,48 @@ class _Inquiry:
 
     def culprits(self, parts: list[_Part]) -> Iterator[tuple[_Part, Finding]]:
         for part in parts:
-            operator, ledger = self._examine(part, apportion=not part.parts)
-            if not (operator and ledger.disputed):
+            if part.detached and not self._reaches_output(part):
+                continue
+            if part.parts and not (self._is_most(part) or self._examine(part, False)[1].disputed):
                 continue
             inner = list(self.culprits(part.parts))
-            if not inner and part.parts:
-                operator, ledger = self._examine(part, apportion=True)
-            yield from inner
-            if ledger.faults and not inner:
-                yield part, self._finding(part, operator, ledger)
+            yield from inner or self._blamed(part)
+
+    def _blamed(self, part: _Part) -> Iterator[tuple[_Part, Finding]]:
+        if part.parts and self._is_most(part) and not self._examine(part, False)[1].faults:
+            return
+        operator, ledger = self._examine(part, apportion=True)
+        if ledger.faults:
+            yield part, self._finding(part, operator, ledger)
+
+    def _is_most(self, part: _Part) -> bool:
+        """A check of nearly the whole would cost as much again, and is bound to fail."""
+        held = part.code.parameters() if isinstance(part.code, nn.Module) else ()
+        return sum(parameter.numel() for parameter in held) > _MOST * len(self.whole.x)
+
+    def _reaches_output(self, part: _Part) -> bool:
+        """A layer may well detach what is only logged."""
+        if not isinstance(part.code, nn.Module):
+            return False
+
+        def moved(y: Any) -> Any:
+            return y * (1 + policy.MOVE) if torch.is_tensor(y) and y.is_floating_point() else y
+
+        plain = self.whole.value(self.whole.x * 1)
+        hook = part.code.register_forward_hook(lambda _, __, output: trees.mapped(moved, output))
+        with hook, state.stance("force_eager"):
+            other = self.whole.value(self.whole.x * 1)
+        return plain is not None and other is not None and not arrays.same(plain, other)
 
     def _examine(self, part: _Part, apportion: bool) -> tuple[Bound | None, Ledger]:
         twin = self.twins.get(part.path) if isinstance(part.code, nn.Module) else None
         for against in [twin, None] if twin is not None else [None]:
             try:
                 operator = bind(part.code, part.call, None, self.whole.session)
+                operator.judges_detached = part.detached
                 request = replace(self.request, against=against, apportion=apportion, overwrites=())
                 return operator, examine(operator, Probes(self.seed), request)
-            except (
-                Exception
-            ):  # the twin's layer takes other arguments, or this one cannot run alone
+            except Exception:  # the twin's layer takes other arguments, or it cannot run alone
                 continue
         return None, Ledger()
 
@@ -109,6 +137,8 @@ def blame_layers(
     """A finding for each faulty layer or, if no layer fails on its own, for each wrong gradient."""
     twin = module_of(request.against)
     uses = any(fault.nature in ("use", "exact") for fault in ledger.faults)
+    # A diagnosis holds several copies of all parameters, and the inquiry makes its own.
+    ledger.faults = [exact(briefly(fault)) for fault in ledger.faults]
     inquiry = _Inquiry(whole, replace(request, uses=uses), seed, dict(_named(twin)) if twin else {})
     found: dict[tuple[str, str], tuple[_Part, Finding]] = {}
     for part, finding in inquiry.culprits(_record(module_of(model), whole)):
@@ -148,12 +178,17 @@ def _record(model: Any, whole: Any) -> list[_Part]:
         counts[key] = counts.get(key, 0) + 1
         wanted = counts[key] <= _MOST_CALLS_EACH
         part = _Part(path, code, calls.copied(call) if wanted else Call((), {}))
+        part.ends = _tensors([*call.args, call.kwargs])
         stack[-1].parts += [part] * wanted
         recorded.extend([part] * wanted)
         stack.append(part)
 
     def leave(output: Any) -> None:
-        stack.pop().outputs = [y for _, y in trees.leaves(output, "") if torch.is_tensor(y)]
+        part, outputs = stack.pop(), _tensors(output)
+        own = part.code.parameters() if isinstance(part.code, nn.Module) else ()
+        fed = [x for x in (*part.ends, *own) if x.requires_grad]
+        part.detached = bool(fed and outputs) and not any(y.requires_grad for y in outputs)
+        part.ends = fed if part.detached else outputs
 
     def applied(function: Any, args: Any, kwargs: Any, proceed: Callable[[], Any]) -> Any:
         if is_torchs_own(function) or not torch.is_grad_enabled():
@@ -180,8 +215,10 @@ def _record(model: Any, whole: Any) -> list[_Part]:
         tape = whole.call(whole.x)
     names = {id(tape.values[slot.position]): slot.name for slot in whole.slots}
     for part in recorded:
-        part.sources = [
-            names[id(leaf)] for leaf in graph.leaves(graph.nodes(part.outputs)) if id(leaf) in names
-        ]
-        part.outputs = []
+        leaves = [*graph.leaves(graph.nodes(part.ends)), *part.ends]
+        part.sources, part.ends = [names[id(leaf)] for leaf in leaves if id(leaf) in names], []
     return stack[0].parts
+
+
+def _tensors(tree: Any) -> list[Any]:
+    return [value for _, value in trees.leaves(tree, "") if torch.is_tensor(value)]

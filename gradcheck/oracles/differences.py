@@ -12,12 +12,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from operator import mul
 from typing import Literal, NamedTuple
 
 from gradcheck.core import noise, policy
 from gradcheck.core.claim import Claim
 from gradcheck.core.policy import CONFIDENCE
-from gradcheck.core.vectors import Vector, dot, held, norm, peak, xp
+from gradcheck.core.vectors import (
+    Vector,
+    dot,
+    dot_of_gap,
+    held,
+    norm,
+    norm_of,
+    peak,
+    pieces,
+    piecewise,
+    xp,
+)
 
 
 @dataclass
@@ -85,40 +97,54 @@ class Line:
     left_domain: bool = False
 
     def secant(self, step: float) -> Secant | None:
-        claim, move = self.claim, self.direction * step
-        far = claim.x + 2 * move if self.one_sided else claim.x - move
-        move += claim.x
-        near, far = held(move, claim.operator.slots), held(far, claim.operator.slots)
+        claim = self.claim
+        near, far = self._point(step), self._point(2 * step if self.one_sided else -step)
         if self.one_sided:  # the parabola through three points, continued backwards
             claimed = dot(claim.g, 4 * (near - claim.x) - (far - claim.x))
         else:
-            claimed = dot(claim.g, near - far)
-        ahead, behind = claim.operator.value(near), claim.operator.value(far)
+            claimed = dot_of_gap(claim.g, near, far)
+        ahead = claim.operator.value(near)
+        del near  # a whole model's parameters, perhaps
+        behind = claim.operator.value(far)
         if ahead is not None and behind is not None:
             behind = behind - 3 * (ahead - claim.y) if self.one_sided else behind
-            gap = (dot(claim.u, ahead - behind) - claimed) / (2 * step)
+            gap = (dot_of_gap(claim.u, ahead, behind) - claimed) / (2 * step)
             if math.isfinite(gap):
                 return Secant(step, gap, ahead, behind)
         self.left_domain = True
         return None
 
+    def _point(self, step: float) -> Vector:
+        point = piecewise(lambda x, move: x + move * step, self.claim.x, self.direction)
+        return held(point, self.claim.operator.slots)
+
     def estimate(self, long: Secant, short: Secant) -> Estimate:
         """Richardson's extrapolation: a slope's error falls as step**2, and curvature as step."""
-        u, y, ratio = self.claim.u, self.claim.y, long.step / short.step
-        slopes = [u * (s.ahead - s.behind) / (2 * s.step) for s in (long, short)]
-        bends = [u * ((s.ahead - y) + (s.behind - y)) / (2 * s.step) for s in (long, short)]
-        jump = (ratio * bends[1] - bends[0]) / (ratio - 1)
+        y, ratio = self.claim.y, long.step / short.step
+        *norms, bends = zip(*(self._compare(long, short, part) for part in pieces(y)), strict=True)
+        signal, apart, swing, unsteady, kink = (math.hypot(*each) for each in norms)
         touched = (long.ahead != y) | (long.behind != y) if self.local else None
         local = touched is not None and bool(touched.any())
         floor = (noise.rounding(self.claim, touched) if local else self.rounding) / short.step
-        blur = max(norm(slopes[0] - slopes[1]), abs(long.gap - short.gap)) + floor
-        swing = norm(bends[0]) * long.step
-        kink, bend = norm(jump), float(jump.sum())
-        lasting = kink > CONFIDENCE * (blur + norm(bends[0] - bends[1]) / ratio)
+        blur, bend = max(apart, abs(long.gap - short.gap)) + floor, sum(bends)
+        lasting = kink > CONFIDENCE * (blur + unsteady / ratio)
         gap = short.gap + (short.gap - long.gap) / (ratio**2 - 1)
         return Estimate(
-            short.step, gap, blur, max(kink, abs(bend)), bend, norm(slopes[1]), swing, lasting
+            short.step, gap, blur, max(kink, abs(bend)), bend, signal, swing * long.step, lasting
         )
+
+    def _compare(self, long: Secant, short: Secant, part: slice) -> tuple[float, ...]:
+        """For some outputs, the norms that an estimate is made of, and the sum of their jumps."""
+        u, y, ratio = self.claim.u[part], self.claim.y[part], long.step / short.step
+        slopes, bends = [], []
+        for secant in long, short:
+            ahead, behind = secant.ahead[part] - y, secant.behind[part] - y
+            weights = u / (2 * secant.step)
+            slopes.append(weights * (ahead - behind))
+            bends.append(weights * (ahead + behind))
+        jump = (ratio * bends[1] - bends[0]) / (ratio - 1)
+        vectors = slopes[1], slopes[0] - slopes[1], bends[0], bends[0] - bends[1], jump
+        return *map(norm, vectors), float(jump.sum())
 
     @cached_property
     def rounding(self) -> float:
@@ -130,13 +156,15 @@ class Line:
         least, where = 0.0, xp(self.direction).where
         for slot in self.claim.operator.slots:
             move, values = self.direction[slot.span], self.claim.x[slot.span]
-            least = max(least, slot.precision.eps * peak(where(move != 0, values / move, 0.0)))
+            for part in pieces(move):
+                ratios = where(move[part] != 0, values[part] / move[part], 0.0)
+                least = max(least, slot.precision.eps * peak(ratios))
         return max(least, self.claim.precision.eps / CONFIDENCE)
 
     @cached_property
     def magnitude(self) -> float:
         """The size of the terms that make up `u @ y`, which may have cancelled."""
-        return self.claim.output_size + norm(self.claim.g * self.claim.x)
+        return self.claim.output_size + norm_of(mul, self.claim.g, self.claim.x)
 
 
 def sweep(

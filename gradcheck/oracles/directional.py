@@ -16,7 +16,7 @@ from gradcheck.core import noise, policy
 from gradcheck.core.claim import Claim
 from gradcheck.core.decide import Evidence, rule
 from gradcheck.core.policy import CONFIDENCE, DIRECTION_MARGINS, FLOAT64
-from gradcheck.core.vectors import Slot, Vector, norm, rms
+from gradcheck.core.vectors import Slot, Vector, norm, norm_of, rms
 from gradcheck.oracles.differences import Estimate, Line, Terrain, sweep
 from gradcheck.oracles.directions import Bundle, Weights, graded, uniform, within_domain
 
@@ -276,13 +276,13 @@ class Differences:
             claim = line.claim
             ahead, behind = (claim.at(claim.moved(line.direction * h)) for h in (step, -step))
             if ahead and behind:
-                rough = max(rough, norm(((ahead.g + behind.g) / 2 - claim.g) * line.direction) / 2)
+                vectors = ahead.g, behind.g, claim.g, line.direction
+                rough = max(rough, norm_of(lambda a, b, g, d: ((a + b) / 2 - g) * d, *vectors) / 2)
         return CONFIDENCE * rough
 
     @cached_property
     def _deviations(self) -> dict[str, float]:
-        g = noise.response(self.claim, self.claim.precision)[1]
-        return {slot.name: norm(g[slot.span]) for slot in self.claim.operator.slots}
+        return noise.deviations(self.claim)
 
     def _blind(self, slot: Slot, why: str) -> Evidence:
         return Evidence(slot.name, self.claim.sizes[slot.name], 0.0, 0.0, math.inf, widest=why)

@@ -16,7 +16,7 @@ from gradcheck.core import policy
 from gradcheck.core.claim import Claim
 from gradcheck.core.decide import Evidence
 from gradcheck.core.policy import CONFIDENCE
-from gradcheck.core.vectors import Slot, Vector, dot, norm, xp
+from gradcheck.core.vectors import Slot, Vector, dot, norm, piecewise, xp
 from gradcheck.oracles.differences import Line, Terrain, sweep
 
 MEETING = "kinks that meet there"
@@ -90,12 +90,12 @@ class Surroundings:
 
 def judge_choice(claim: Claim, around: Surroundings, allowed: dict[str, float]) -> list[Evidence]:
     """Evidence on a claim from its sampled surroundings. `allowed` is each gradient's own noise."""
-    slots, lib = claim.operator.slots, xp(claim.g)
+    slots = claim.operator.slots
     if around.low is None:
         return [Evidence(s.name, 0, 0, 0, math.inf, widest="the edge of its domain") for s in slots]
     breaches = list(_ties(claim, around, allowed))
     while True:
-        excess = lib.maximum(around.low - claim.g, claim.g - around.high).clip(0)
+        excess = piecewise(_outside, claim.g, around.low, around.high)
         gaps = {slot.name: norm(excess[slot.span]) for slot in slots}
         outside = [slot for slot in slots if gaps[slot.name] > allowed[slot.name]]
         sizes = {
@@ -126,6 +126,10 @@ def judge_choice(claim: Claim, around: Surroundings, allowed: dict[str, float]) 
     return found
 
 
+def _outside(g: Vector, low: Vector, high: Vector) -> Vector:
+    return xp(g).maximum(low - g, g - high).clip(0)
+
+
 def _slot_of(claim: Claim, entry: int) -> Slot:
     return next(slot for slot in claim.operator.slots if entry < slot.span.stop)
 
@@ -134,7 +138,7 @@ def _ties(claim: Claim, around: Surroundings, allowed: dict[str, float]) -> Iter
     """Equal entries whose gradients add up to the same on all sides, but to something else here."""
     if len(around.latest) < 2:
         return
-    jumps = abs(claim.g - around.latest[0]) + abs(claim.g - around.latest[1])
+    jumps = piecewise(lambda g, a, b: abs(g - a) + abs(g - b), claim.g, *around.latest)
     for _ in range(policy.JITTERS):
         entry = int(jumps.argmax())
         tolerance = allowed[_slot_of(claim, entry).name]

@@ -18,7 +18,7 @@ from gradcheck.core.claim import Claim
 from gradcheck.core.decide import Evidence
 from gradcheck.core.operator import Operator
 from gradcheck.core.policy import CONFIDENCE, ENTRY_MARGIN, FLOAT64, Precision
-from gradcheck.core.vectors import Slot, Vector, coarsest, dot, norm, xp
+from gradcheck.core.vectors import Slot, Vector, coarsest, distance, dot, norm, xp
 from gradcheck.oracles.subgradient import Surroundings, judge_choice
 
 
@@ -108,7 +108,7 @@ class Comparison:
 
     @cached_property
     def _forward_share(self) -> float:
-        gap = norm(self.claim.y - self.truth.y)
+        gap = distance(self.claim.y, self.truth.y)
         return min(gap / (norm(self.truth.y) or math.inf), policy.BFLOAT16.eps)
 
     @cached_property
@@ -161,7 +161,7 @@ class Comparison:
 
     def _output(self, slot: Slot) -> Evidence:
         span, size = slot.span, norm(self.truth.y[slot.span])
-        gap = norm(self.claim.y[span] - self.truth.y[span])
+        gap = distance(self.claim.y[span], self.truth.y[span])
         if gap <= coarsest([self.claim.precision, self.truth.precision]).harmless * size:
             return Evidence(slot.name, size, gap, gap, gap)
         precision = self._precision
@@ -179,15 +179,15 @@ class Comparison:
 
     def _gradient(self, slot: Slot) -> Evidence:
         span, size = slot.span, self.truth.sizes[slot.name]
-        error = self.claim.g[span] - self.truth.g[span]
-        gap, precision = norm(error), coarsest([self.claim.precision, self.truth.precision])
+        gap = distance(self.claim.g[span], self.truth.g[span])
+        precision = coarsest([self.claim.precision, self.truth.precision])
         least = max(precision.eps / 2, CONFIDENCE * FLOAT64.harmless / ENTRY_MARGIN) * size
         if gap <= precision.harmless * size or gap <= self._dust(slot, precision):
             evidence = self._bounded(slot, gap, gap, max(gap, least))
         else:
             evidence = self._disputed(slot, gap, least)
         if self.peer and precision.cotangents > 1 and not evidence.confirmed:
-            return self._by_slices(slot, error) or evidence
+            return self._by_slices(slot, self.claim.g[span] - self.truth.g[span]) or evidence
         return evidence
 
     def _dust(self, slot: Slot, precision: Precision) -> float:

@@ -94,7 +94,7 @@ def _verdict(report: Report, found: list[Finding], judge: Judge, runs: Runs) -> 
     worst = max(report.checked, key=lambda name: np.nanmax(gaps[name]))
     drift = float(np.nanmax(gaps[worst]))
     how = f"with a drift of at most {drift:.1e} (`{worst}`, step {np.nanargmax(gaps[worst])})"
-    agree = f"{listed(report.checked)} agree over {_count(steps)}"
+    agree = f"{listed(report.checked)} agree{'s' * (len(report.checked) == 1)} over {_count(steps)}"
     return {
         "verdict": "pass",
         "summary": f"{agree}, {how if drift else 'exactly'}, {judged}.",

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from gradcheck.report import printable
 
 NO_OP = (
-    "No hand-written backward pass (autograd.Function or custom_op) ran, so nothing was checked."
+    "No hand-written backward pass (autograd.Function or custom_op) ran that is not ignored,"
+    " so nothing was checked."
 )
 COMPILED = (
     "Compiled code ran, and its ops cannot be seen. To check them, set TORCHDYNAMO_DISABLE=1."

@@ -207,3 +207,18 @@ def test_the_report_says_where_the_wrong_entries_lie(index, words, twin):
     subject = Manual(lambda x: np.sin(x), backward)
     report = check(subject, normal((9, 150)), against=twin, raise_exception=False)
     assert f"all wrong entries are in {words}" in report.findings[0].pattern
+
+
+@pytest.mark.parametrize("p", [[1e13, 8e4], [1e13, 8e4, 3e2]])
+def test_inputs_of_very_different_sizes_are_not_taken_for_a_normalisation(p):
+    weights = np.array([2, 1, 1][: len(p)])
+    subject = Manual.from_grad(lambda p: np.log(p).sum(), lambda p: weights / p)
+    (finding,) = check(subject, (np.array(p),), raise_exception=False).findings
+    assert "normalisation" not in finding.cause
+
+
+def test_a_fault_stands_when_its_diagnosis_raises(monkeypatch):
+    monkeypatch.setattr("gradcheck.diagnosis.causes.explain_gradient", lambda scene: 1 / 0)
+    report = check(Manual(np.sin, lambda dy, x: dy), (np.arange(4.0),), raise_exception=False)
+    assert report.verdict == "fail"
+    assert "ZeroDivisionError" in report.findings[0].pattern

@@ -116,3 +116,26 @@ def test_a_spectral_norm_in_training_passes_and_says_what_was_held(norm):
     report = check(layer, (torch.randn(4, 6),))
     assert "power iteration" in str(report)
     assert all(module.training for module in layer.modules())
+
+
+@pytest.mark.parametrize("residual", [False, True])
+def test_a_layer_whose_whole_output_is_detached_is_named(residual):
+    net = model()
+    if residual:
+        net[2].act.register_forward_hook(lambda _, __, y: y.detach())
+    else:
+        net.insert(2, Layer(lambda x: x.tanh().detach()))
+    (finding,) = check(net, IDS, raise_exception=False).findings
+    assert finding.layer == ("2.act" if residual else "2")
+    assert "detach" in finding.cause
+
+
+def test_a_layer_that_detaches_what_is_only_logged_is_not_blamed():
+    net = model()
+    net[1].meter, net[3].act = Layer(lambda x: x.detach().norm()), Layer(Swish.apply)
+
+    def log(block, args):
+        block.level = block.meter(args[0])
+
+    net[1].register_forward_pre_hook(log)
+    assert [f.layer for f in check(net, IDS, raise_exception=False).findings] == ["3.act"]

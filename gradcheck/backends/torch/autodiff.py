@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, Self
 
@@ -149,7 +149,7 @@ class Autodiff(Bound):
         return other
 
     def skips(self, output: Any) -> str:
-        if self.pulled or getattr(output, "requires_grad", False):
+        if self.pulled or self.judges_detached or getattr(output, "requires_grad", False):
             return ""
         return "an output that is detached or marked non-differentiable"
 
@@ -258,20 +258,19 @@ class Autodiff(Bound):
         self._in_place, self._listener = rehearsal._in_place, None
 
     def _context(self, way: Way, shipping: bool | None = None) -> AbstractContextManager[Any]:
-        stack = ExitStack()
-        if not (self._shipping if shipping is None else shipping):
-            stack.enter_context(state.stance("eager_on_recompile"))
-        stack.enter_context(state.settings(self.promoted, way.poisoned))
-        if self._listener:
-            stack.enter_context(self._listener)
+        contexts = [self._listener] if self._listener else []
+        if not (self._shipping if shipping is None else shipping) and state.may_be_compiled():
+            contexts.append(state.stance("eager_on_recompile"))
+        if self.promoted or way.poisoned:
+            contexts.append(state.settings(self.promoted, way.poisoned))
         # Under a dispatch mode, some of torch's own formulas lose a lazy conjugation.
         if (
             way.layout in ("padded", "transposed")
             and not self.stock
             and all(s.parts == 1 for s in self.slots)
         ):
-            stack.enter_context(modes.Roomy())
-        return stack
+            contexts.append(modes.Roomy())
+        return state.all_of(contexts)
 
     def _pull(self, roots: list[Any], seeds: list[Any], sources: list[Any], options: Any) -> Any:
         __tracebackhide__ = True

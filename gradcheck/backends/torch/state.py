@@ -59,12 +59,18 @@ def stance(name: str) -> AbstractContextManager[Any]:
     return torch.compiler.set_stance(name) if may_be_compiled() else _NOTHING
 
 
-def settings(wide: bool, poisoned: bool) -> AbstractContextManager[Any]:
-    return _changed(wide, poisoned) if wide or poisoned else _NOTHING
+def all_of(contexts: list[AbstractContextManager[Any]]) -> AbstractContextManager[Any]:
+    """For immediate use in a `with`."""
+    if len(contexts) <= 1:
+        return contexts[0] if contexts else _NOTHING
+    with ExitStack() as stack:
+        for context in contexts:
+            stack.enter_context(context)
+        return stack.pop_all()
 
 
 @contextmanager
-def _changed(wide: bool, poisoned: bool) -> Iterator[None]:
+def settings(wide: bool, poisoned: bool) -> Iterator[None]:
     """In deterministic mode, torch fills fresh memory with NaN."""
     dtype, mode = torch.get_default_dtype(), torch.get_deterministic_debug_mode()
     try:
