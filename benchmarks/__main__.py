@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.harness import Cost, Row
 
-PARTS = ("verdicts", "checker", "models", "text")
+PARTS = ("verdicts", "checker", "databases", "whole", "frameworks", "models", "text")
 
 
 def main() -> None:

@@ -63,15 +63,15 @@ def rows(data: Path | None) -> Iterator[Row]:
     torch.manual_seed(0)
     for batch in (8, 64):
         yield _right(
-            f"a million weights, batch {batch}", Linear.apply, _layer(batch, 1000, 1000), 1.4
+            f"a million weights, batch {batch}", Linear.apply, _layer(batch, 1000, 1000), 1
         )
-    yield _right("a million elements, one input", torch.tanh, _tensors((1000, 1000)), 1.4)
-    yield _right("45 elements, three inputs", Linear.apply, _layer(3, 7, 3), 1)
-    yield _right("30 elements, one input", torch.tanh, _tensors((30,)), 1)
+    yield _right("a million elements, one input", torch.tanh, _tensors((1000, 1000)), 1)
+    yield _right("45 elements, three inputs", Linear.apply, _layer(3, 7, 3), 0.7)
+    yield _right("30 elements, one input", torch.tanh, _tensors((30,)), 0.7)
 
     medium = _layer(64, 128, 64)
     ours, theirs = partial(_caught, medium), partial(_rejected, medium)
-    yield race("check, wrong op, 16,400 elements", ours, FAST, theirs, 100)
+    yield race("check, wrong op, 16,400 elements", ours, FAST, theirs, 300)
     yield alone(
         "check, one wrong entry, a million weights", partial(_located, _layer(8, 1000, 1000))
     )
@@ -91,8 +91,8 @@ def rows(data: Path | None) -> Iterator[Row]:
     sides = "CPU and CUDA" if torch.cuda.is_available() else "the CPU side alone"
     yield alone(f"parity, the same layer, {sides}", on_each)
     tanh_layer = Manual(lambda x, w: np.tanh(x @ w), _tanh_layer_backward)
-    yield alone("search, NumPy tanh layer", partial(search, tanh_layer, ("n d", "d k")), 1)
-    yield alone("search, torch linear layer", partial(search, Linear, ("n d", "k d", "k")), 1)
+    yield alone("search, NumPy tanh layer", partial(search, tanh_layer, ("n d", "d k")))
+    yield alone("search, torch linear layer", partial(search, Linear, ("n d", "k d", "k")))
 
 
 def _tensors(*shapes):
