@@ -18,7 +18,7 @@ from gradcheck.core.claim import Claim
 from gradcheck.core.decide import Evidence
 from gradcheck.core.operator import Operator
 from gradcheck.core.policy import CONFIDENCE, ENTRY_MARGIN, FLOAT64, Precision
-from gradcheck.core.vectors import Slot, Vector, coarsest, distance, dot, norm, xp
+from gradcheck.core.vectors import Slot, Vector, coarsest, distance, dot, norm, peak, xp
 from gradcheck.oracles.subgradient import Surroundings, judge_choice
 
 
@@ -210,7 +210,8 @@ class Comparison:
         factor = self._common_factor(slot)
         if mean <= tolerated and abs(factor) > precision.harmless:
             # Flushing may take all of a gradient or part of one number, but gives no other factor.
-            flushed = slot.length <= policy.JITTERS or abs(factor + 1) < policy.STRAIGHT
+            few = size <= policy.JITTERS**0.5 * peak(self.truth.g[span])  # carry nearly all of it
+            flushed = few or abs(factor + 1) < policy.STRAIGHT
             floor = (
                 self.floors.saturation(slot, precision)
                 if flushed

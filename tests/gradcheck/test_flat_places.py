@@ -162,3 +162,16 @@ def test_another_order_of_summation_is_no_layout_fault():
     x = [[900] * 4, [-1, 0.09, 0.9, 0.5], [-1, -0.1, -1, -0.5], [-0.9, 0.3, -0.9, 0.09]]
     inputs = tuple(np.array(v, np.float32) for v in ([-900, 2, 3, 0.07], -900, x))
     assert check(Manual(loss, backward), inputs, seed=135)
+
+
+@pytest.mark.parametrize("width", [1, 5, 40])
+def test_the_last_digit_of_one_saturated_unit_is_no_common_factor(width):
+    """1 - tanh(16)**2 is 5e-14, so one rounding of the square is a thousandth of it."""
+
+    def backward(dy, w):
+        return dy * (1 - np.nextafter(np.tanh(800 * w), 0) ** 2) * 800
+
+    w = np.array([0.02, *range(1, width)])
+    assert check(
+        Manual(lambda w: np.tanh(800 * w), backward), (w,), against=lambda w: (800 * w).tanh()
+    )
