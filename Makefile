@@ -12,6 +12,7 @@ test: $(VENV)/.tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n 2
+	TEST_DEVICE=simulated $(BIN)/pytest -q -n 2 -m cuda
 
 # make bench DATA=folder adds the rows that need IMDB and GloVe.
 bench: $(VENV)/.tools

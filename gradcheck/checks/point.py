@@ -124,7 +124,7 @@ class Point:
             "in float64 it is another function, so it was judged in its own dtype alone"
         )
         self.finest = self.own
-        del self.floors
+        self.floors = Floors(self.own)
         return False
 
     def _draws_apart(self, wide: Claim) -> bool:

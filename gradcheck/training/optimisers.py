@@ -98,6 +98,7 @@ def _is_idle(track: Track, noise: Noise) -> bool:
     jump, was_idle = track.now.jump, track.idle is not None
     if driver := track.driver:
         reach = policy.GAIN * policy.SWING * max(track.longest, _stride(track))
+        reach = reach or policy.ADAM_ON_NOISE * noise.any_terms
         still = was_idle and driver.now.size <= noise.cancellation(driver)
         return jump <= reach and (still or noise.is_noise(driver))
     if noise.gradients or len(track.units) != 1:

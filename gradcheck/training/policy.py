@@ -121,3 +121,5 @@ PARALLEL = EXACT_FIT**2
 SLIGHT = 0.02
 """A gap below this share of its value or update is far from hiding a fault, and a change of a gap
 by less than this share leaves it as it is."""
+ADAM_ON_NOISE = 2e-8
+"""Adam's longest step on one rounding of float64, rate * eps / 1e-8, as a share of the terms."""

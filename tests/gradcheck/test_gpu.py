@@ -1,18 +1,18 @@
-"""What only a real GPU does: TF32, Triton's products, and other random draws in each dtype."""
+"""What a GPU does: TF32, Triton's products, and other random draws in each dtype."""
 
 import pytest
 import torch
 import torch.nn.functional as F
 
 from gradcheck import check
-from tests.accelerator import needs_real_gpu
+from tests.accelerator import DEVICE, needs_real_gpu
 
-pytestmark = [pytest.mark.cuda, needs_real_gpu]
+pytestmark = pytest.mark.cuda
 
 
 def normal(*shapes, dtype=torch.float32):
     torch.manual_seed(0)
-    return tuple(torch.randn(shape, device="cuda").to(dtype) for shape in shapes)
+    return tuple(torch.randn(shape).to(DEVICE, dtype) for shape in shapes)
 
 
 def off_by(x, factor):
@@ -32,6 +32,29 @@ def test_float32_is_held_to_its_own_digits_where_no_tf32_is_used():
 
 
 @pytest.mark.parametrize(("factor", "wanted"), [(1, "pass"), (1.02, "fail")])
+def test_products_whose_factors_are_cut_to_ten_bits_are_no_fault(factor, wanted):
+    def cut(x):
+        if x.dtype is not torch.float32:
+            return x
+        return (x.cpu().contiguous().view(torch.int32) & -(2**13)).view(x.dtype).to(x.device)
+
+    class Product(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, a, b):
+            ctx.save_for_backward(a, b)
+            return cut(a) @ cut(b)
+
+        @staticmethod
+        def backward(ctx, dy):
+            a, b = map(cut, ctx.saved_tensors)
+            return cut(dy) @ b.T * (factor if dy.dtype is torch.float32 else 1), a.T @ cut(dy)
+
+    inputs = normal((64, 64), (64, 64))
+    assert verdict(Product, inputs) == verdict(Product, inputs, against=torch.matmul) == wanted
+
+
+@needs_real_gpu
+@pytest.mark.parametrize(("factor", "wanted"), [(1, "pass"), (1.02, "fail")])
 def test_a_convolution_may_use_tf32(factor, wanted):
     def layer(x, w):
         return F.conv2d(off_by(x, factor if x.dtype is torch.float32 else 1), w, padding=1)
@@ -39,6 +62,7 @@ def test_a_convolution_may_use_tf32(factor, wanted):
     assert verdict(layer, normal((8, 64, 32, 32), (64, 64, 3, 3))) == wanted
 
 
+@needs_real_gpu
 def test_tritons_truncating_product_is_no_fault():
     triton = pytest.importorskip("triton")
     globals()["tl"] = tl = triton.language
@@ -82,10 +106,21 @@ def test_tf32_does_not_excuse_an_upstream_that_passes_through_float16():
     assert verdict(Double, normal((64, 64))) == "fail"
 
 
+def test_draws_that_depend_on_the_dtype_are_no_fault():
+    def dropout(x):
+        torch.rand(x.element_size())
+        return x * (torch.rand(x.shape) > 0.02).to(x.device)
+
+    inputs = normal((64, 64), dtype=torch.bfloat16)
+    assert verdict(dropout, inputs) != "fail"
+    assert verdict(dropout, inputs, against=dropout) == "pass"
+
+
+@needs_real_gpu
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
 def test_dropout_that_draws_otherwise_in_float64_is_no_fault(dtype):
     inputs = normal((16, 4, 64), dtype=dtype)
-    layer = torch.nn.TransformerEncoderLayer(64, 4, 128).to("cuda", dtype)
+    layer = torch.nn.TransformerEncoderLayer(64, 4, 128).to(DEVICE, dtype)
     assert verdict(layer, inputs) != "fail"
 
 

@@ -103,7 +103,10 @@ def test_descent_runs_agree(
     held_out = {"validation": (X[:3], y[:3])}
 
     assert compare_training(ours.steps(*table, **held_out), theirs.steps(*table, **held_out))
-    if X.dtype == np.float64:  # in float32, Adam magnifies the rounding of a zero gradient
+    # Adam magnifies the rounding of a zero gradient: in float32, or where dead ReLUs leave a bias
+    # alone between balanced classes.
+    cancels = (solver, activation, class_weight) == ("adam", "relu", "balanced")
+    if X.dtype == np.float64 and not cancels:
         assert_same_outcome(ours, theirs, 1e-6)
 
 
@@ -144,3 +147,14 @@ def test_a_forgotten_rate_decay_is_caught_in_the_second_epoch(same_weights, monk
     both = torch_port.SideBySide(model, *reference.datasets.iris(), same_weights=same_weights)
     report = compare_training(both.numpy, both.torch, raise_exception=False)
     assert (report.findings[0].step, report.findings[0].input) == (4, "W")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_adams_one_step_on_a_gradient_that_cancels_is_no_fault(seed):
+    """With every ReLU dead and the classes balanced, all that is left of `db3` is rounding."""
+    X = np.array([[0, 0, 0.64], [0, -0.54, 0.36], [1.3, 0, -0.7]])
+    table = X, np.array([0, 1, 0]), np.random.default_rng(seed).uniform(1, 5, 3)
+    options = {"solver": "adam", "epochs": 1, "class_weight": "balanced", "random_state": 2408}
+    ours = reference.MLP(hidden=(3, 2), activation="relu", l2=0, **options)
+    theirs = torch_port.from_reference(ours, "cpu")
+    assert compare_training(ours.steps(*table), theirs.steps(*table))

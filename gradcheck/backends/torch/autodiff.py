@@ -381,7 +381,7 @@ class Autodiff(Bound):
     def _uses_tf32(self) -> bool:
         """It is measured, since cuDNN and Triton choose it for themselves, kernel by kernel."""
         narrow = [self.leaves[s.position].value for s in self.slots if s.precision is FLOAT32]
-        on_gpu = any(getattr(value, "is_cuda", False) for value in narrow)
+        on_gpu = not all(getattr(value, "is_cpu", True) for value in narrow)
         return on_gpu and noise.rounds_cotangent(self, TF32)
 
 
