@@ -19,6 +19,8 @@ from gradcheck.diagnosis import findings
 from gradcheck.oracles.differences import Terrain
 from gradcheck.oracles.twin import Comparison
 
+_ANOTHER = "in float64 it is another function, so it was judged in its own dtype alone"
+
 
 @dataclass
 class Oracles:
@@ -45,6 +47,9 @@ class Point:
     def judge(self) -> None:
         oracles, own = self.oracles, self.own
         wide = own.at(operator=oracles.wide) if oracles.wide else None
+        if wide and self._draws_apart(wide):
+            wide = None
+            self.ledger.notes.append(_ANOTHER)
         truth = self._twin_claim(wide or own) if oracles.twin else None
         self.finest = truth if truth and not oracles.surrogate else wide or own
         if self.faults_only and ((oracles.wide and not wide) or (oracles.twin and not truth)):
@@ -115,14 +120,10 @@ class Point:
 
     def _is_same_function(self, wide: Claim) -> bool:
         """Other random draws, or an epsilon that follows the dtype, make it another function."""
-        same = not self._draws_apart(wide) and all(
-            rule(e) != "wrong" for e in Comparison(self.own, wide, self.floors).outputs()
-        )
+        same = all(rule(e) != "wrong" for e in Comparison(self.own, wide, self.floors).outputs())
         if same or self.faults_only:
             return same
-        self.ledger.notes.append(
-            "in float64 it is another function, so it was judged in its own dtype alone"
-        )
+        self.ledger.notes.append(_ANOTHER)
         self.finest = self.own
         self.floors = Floors(self.own)
         return False

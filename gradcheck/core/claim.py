@@ -134,8 +134,8 @@ class Claim:
         """The nearest point to `x + displacement` that the subject can be given."""
         return held(self.x + self.operator.admissible(displacement), self.operator.slots)
 
-    def scatter(self, share: float) -> Vector:
-        """A random displacement of each entry by this share of its size, or of its input's scale.
+    def scatter(self, share: float, zeros: bool = True) -> Vector:
+        """A random displacement of each entry by this share of its size; of `zeros`, of the scale.
 
         Part of it is common to all entries, so that their sums and norms round afresh too.
         """
@@ -144,7 +144,7 @@ class Claim:
             scale, common = self.extents[slot.name].scale, share * self.probes.number() / 2
             for part in pieces(self.x[slot.span]):
                 values, move = self.x[slot.span][part], displacement[slot.span][part]
-                move *= abs(values) + (values == 0) * scale
+                move *= abs(values) + (values == 0) * (scale * zeros)
                 move += values * common
             if slot.name in self.operator.idle:
                 displacement[slot.span] = 0

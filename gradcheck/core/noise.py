@@ -19,14 +19,16 @@ from gradcheck.core.probes import Probes
 from gradcheck.core.vectors import Slot, Vector, distance, held, norm, norm_of, pieces, rms, xp
 
 
-def jittered(claim: Claim, share: float, count: int = policy.JITTERS) -> Iterator[Claim]:
+def jittered(
+    claim: Claim, share: float, count: int = policy.JITTERS, zeros: bool = True
+) -> Iterator[Claim]:
     """The claim at inputs and cotangents that are moved by this share of themselves.
 
     Where that leaves the domain, they move towards zero.
     """
     for _ in range(count):
         u = held(claim.u * (1 + share * claim.probes.signed(claim.u)), claim.outputs)
-        x = claim.moved(claim.scatter(share))
+        x = claim.moved(claim.scatter(share, zeros))
         there = claim.at(x, u)
         if there := there or claim.at(claim.moved(-abs(x - claim.x) * xp(x).sign(claim.x)), u):
             yield there

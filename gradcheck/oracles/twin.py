@@ -87,6 +87,8 @@ class Comparison:
     floors: noise.Floors
     peer: Operator | None = None
     """The twin in the claim's own dtype, whose error there is honest."""
+    zeros: bool = True
+    """Whether a jitter moves the inputs that are exactly zero."""
 
     def __post_init__(self) -> None:
         self._y, self._g, self._peer_y, self._peer_g = _Gaps(), _Gaps(), _Gaps(), _Gaps()
@@ -117,7 +119,7 @@ class Comparison:
 
     def _jitter(self, count: int) -> None:
         share = max(self._precision.jitter, CONFIDENCE * self._forward_share)
-        for there in noise.jittered(self.claim, share, count - self._tries):
+        for there in noise.jittered(self.claim, share, count - self._tries, self.zeros):
             if (truth := there.at(operator=self.truth.operator)) is None:
                 continue
             self._beside = there, truth
@@ -211,7 +213,8 @@ class Comparison:
         if mean <= tolerated and abs(factor) > precision.harmless:
             # Flushing may take all of a gradient or part of one number, but gives no other factor.
             few = size <= policy.JITTERS**0.5 * peak(self.truth.g[span])  # carry nearly all of it
-            flushed = few or abs(factor + 1) < policy.STRAIGHT
+            partial = abs(factor) * size < (1 - policy.STRAIGHT) * mean  # of an error that sticks
+            flushed = few or partial or abs(factor + 1) < policy.STRAIGHT
             floor = (
                 self.floors.saturation(slot, precision)
                 if flushed
@@ -231,7 +234,11 @@ class Comparison:
                 slot.name, size, mean, tolerated, ENTRY_MARGIN * mean, True, detail=detail
             )
         usual = self._g.total(span)
-        if gap > self._usual(slot):  # only here: a kink, or a flip
+        if gap > self._usual(slot):  # only here: a kink, a flip, or a spike at zeros
+            if self._is_smooth(slot, gap):
+                again = replace(self, zeros=False)._disputed(slot, gap, least)
+                if again.confirmed and isinstance(again.detail, Mismatch):
+                    return again
             choice = self._choices[slot.name]
             if choice.confirmed and choice.gap > self.floors.saturation(slot, precision):
                 return choice
@@ -273,12 +280,24 @@ class Comparison:
             + self.floors.dust(slot.name, precision)
         )
 
+    def _is_smooth(self, slot: Slot, gap: float) -> bool:
+        """Whether the point has zeros but no kink, as a padded row has under a norm's epsilon."""
+        if not (self.zeros and bool((self.claim.x == 0).any())):
+            return False
+        true, sides = self.truth.g[slot.span], self._around[1]
+        changes = [distance(side.g[slot.span], true) for side in sides]
+        return len(sides) == 2 and max(changes) < gap / CONFIDENCE
+
+    @cached_property
+    def _around(self) -> tuple[Surroundings, list[Claim]]:
+        """The truth's surroundings, and the nearest pair of points in them."""
+        later = CONFIDENCE * self._precision.eps
+        around = Surroundings(self.truth, self.truth.precision.beside, later)
+        return around, around.sample()
+
     @cached_property
     def _choices(self) -> dict[str, Evidence]:
-        around = Surroundings(
-            self.truth, self.truth.precision.beside, CONFIDENCE * self._precision.eps
-        )
-        around.sample()
+        around = self._around[0]
         allowed = {slot.name: self._usual(slot) for slot in self.claim.operator.slots}
         return {evidence.name: evidence for evidence in judge_choice(self.claim, around, allowed)}
 
