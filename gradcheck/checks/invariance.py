@@ -134,9 +134,9 @@ class _Trials:
                 * norm(response[not is_output][slot.span])
                 * (terms / size if size else 1)
             )
-            allowed += (
-                0.0 if is_output or gap <= allowed else self.floors.saturation(slot, precision)
-            )
+            if not (is_output or gap <= allowed):
+                known_to = self.ledger.small.get(slot.name, 0.0)
+                allowed += max(known_to, self.floors.saturation(slot, precision))
         return Evidence(slot.name, size, math.inf if math.isnan(gap) else gap, allowed, gap)
 
     def _other_function(self, use: Use, suspects: list[Slot]) -> str:

@@ -284,20 +284,19 @@ class Comparison:
         """Whether the point has zeros but no kink, as a padded row has under a norm's epsilon."""
         if not (self.zeros and bool((self.claim.x == 0).any())):
             return False
-        true, sides = self.truth.g[slot.span], self._around[1]
-        changes = [distance(side.g[slot.span], true) for side in sides]
-        return len(sides) == 2 and max(changes) < gap / CONFIDENCE
+        changes = [distance(side[slot.span], self.truth.g[slot.span]) for side in self._closest]
+        return len(changes) == 2 and max(changes) < gap / CONFIDENCE
 
     @cached_property
-    def _around(self) -> tuple[Surroundings, list[Claim]]:
-        """The truth's surroundings, and the nearest pair of points in them."""
-        later = CONFIDENCE * self._precision.eps
-        around = Surroundings(self.truth, self.truth.precision.beside, later)
-        return around, around.sample()
+    def _closest(self) -> list[Vector]:
+        """The true gradient on either side, so near that only a jump can have changed it."""
+        return [side.g for side in Surroundings(self.truth, self.truth.precision.jitter).sample()]
 
     @cached_property
     def _choices(self) -> dict[str, Evidence]:
-        around = self._around[0]
+        later = CONFIDENCE * self._precision.eps
+        around = Surroundings(self.truth, self.truth.precision.beside, later)
+        around.sample()
         allowed = {slot.name: self._usual(slot) for slot in self.claim.operator.slots}
         return {evidence.name: evidence for evidence in judge_choice(self.claim, around, allowed)}
 

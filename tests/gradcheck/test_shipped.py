@@ -258,3 +258,38 @@ def test_a_pass_moves_next_to_nothing_off_the_device():
     check(operation(lambda x: x.relu(), lambda dy, x: dy * (x > 0)), (x,))
     check(torch.sin, (x,), against=torch.sin)
     assert moved["cpu"] < 2000
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "pass"), (0.9, "fail")])
+def test_a_fault_in_padded_rows_alone_is_not_taken_for_a_kink(factor, verdict, seed):
+    """A norm's gradient has a smooth spike at a row of zeros, which any jitter of them leaves."""
+
+    F = torch.nn.functional
+
+    def twin(x):
+        hidden = F.rms_norm(x, (64,), eps=1e-6) + torch.linspace(-0.2, 0.2, 64)
+        return F.cross_entropy(F.gelu(hidden), torch.arange(8))
+
+    def kernel(x):
+        if x.dtype is not torch.bfloat16:
+            return twin(x)
+        x = x.float()
+        share = torch.where(x.detach().any(-1, True), 1, factor)
+        return twin(x * share + (x * (1 - share)).detach()).bfloat16()
+
+    x = torch.randn(8, 64, generator=torch.Generator().manual_seed(seed)).bfloat16()
+    x[5:] = 0
+    for against in twin, None:
+        report = check(kernel, (x,), against=against, seed=seed, raise_exception=False)
+        assert report.verdict == verdict
+
+
+@pytest.mark.parametrize("seed", [3, 14, 20, 34])
+def test_rounding_that_sticks_in_a_vanishing_gradient_is_no_fault(seed):
+    def attention(x, q, k, v):
+        return (x @ q @ (x @ k).T).softmax(-1) @ (x @ v)
+
+    torch.manual_seed(seed)
+    inputs = (15 * (2 * torch.randn(17, 3)).round(), *torch.randn(3, 3, 32) / 4)
+    assert check(attention, inputs)
