@@ -45,7 +45,7 @@ class _Part:
     sources: list[str] = field(default_factory=list)
     """The gradients that pass through it."""
     ends: list[Any] = field(default_factory=list)
-    """Its outputs while the whole is recorded or, if those are all detached, its inputs."""
+    """During the recording, the outputs of a module that is not detached, else the inputs."""
     detached: bool = False
 
 
@@ -191,10 +191,11 @@ def _record(model: Any, whole: Any) -> list[_Part]:
         part.ends = fed if part.detached else outputs
 
     def applied(function: Any, args: Any, kwargs: Any, proceed: Callable[[], Any]) -> Any:
-        if is_torchs_own(function) or not torch.is_grad_enabled():
+        if is_torchs_own(function):
             return proceed()
         enter(stack[-1].path, *calls.callable_and_call(function, args, kwargs))
-        leave(output := proceed())
+        output = proceed()  # not yet in the graph, so the inputs remain the part's ends
+        stack.pop()
         return output
 
     with ExitStack() as hooks:

@@ -51,7 +51,7 @@ class Recorder:
 
     def __call__(self, function: Any, args: Any, kwargs: Any, proceed: Callable[[], Any]) -> Any:
         __tracebackhide__ = True
-        if function not in self._done and torch.is_grad_enabled() and not is_checking():
+        if function not in self._done and not is_checking():
             with self._lock:
                 self._look(function, args, kwargs)
         return proceed()

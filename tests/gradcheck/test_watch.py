@@ -223,3 +223,40 @@ def test_without_the_flag_the_plugin_imports_nothing_heavy(folder, monkeypatch):
     test = "import sys\ndef test(): assert 'gradcheck.watching.plugin' in sys.modules\n"
     (folder / "test_light.py").write_text(test + "assert not {'numpy', 'torch'} & set(sys.modules)")
     assert python("-m", "pytest", "-p", "gradcheck.watching.plugin")[0] == 0
+
+
+def test_a_function_without_ctx_is_seen_under_a_name_bound_earlier_and_with_keywords(folder):
+    class Scale(torch.autograd.Function):
+        @staticmethod
+        def forward(x, factor=2.0):
+            return x * factor
+
+        @staticmethod
+        def setup_context(ctx, inputs, output):
+            pass
+
+        @staticmethod
+        def backward(ctx, dy):
+            return dy * 2, None
+
+    scale, forward = Scale.apply, Scale.forward
+    for options, verdict in ({}, "pass"), ({"factor": 3.0}, "fail"):
+        with watch(raise_exception=False) as watched:
+            ops.step(lambda x, options=options: scale(x, **options))
+            assert Scale.forward is forward
+        assert verdicts(watched) == {"Scale": verdict}
+
+
+def test_watching_neither_breaks_a_graph_nor_compiles_it_again(folder):
+    graphs = []
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    compiled = torch.compile(lambda x: ops.Square.apply(x) * 3, backend=backend, fullgraph=True)
+    for _ in range(2):
+        with watch():
+            ops.step(compiled, ops.square)
+        ops.step(compiled)
+    assert len(graphs) == 1

@@ -38,10 +38,15 @@ def unwrap(code: Any) -> Callable[..., Any]:
     return code if owner is None else _with_signature(owner)
 
 
+def takes_context(function: Any) -> bool:
+    """Whether the first argument of its `forward` is `ctx`."""
+    return function.setup_context is torch.autograd.Function.setup_context
+
+
 @lru_cache(maxsize=64)
 def _with_signature(owner: Any) -> Callable[..., Any]:
     signature = inspect.signature(owner.forward)
-    if owner.setup_context is torch.autograd.Function.setup_context:
+    if takes_context(owner):
         rest = [p for i, p in enumerate(signature.parameters.values()) if i or p.kind > 1]
         signature = signature.replace(parameters=rest)
 

@@ -13,41 +13,52 @@ from torch import Tensor
 
 from gradcheck.backends.arguments import Call
 from gradcheck.backends.torch import tensors
-from gradcheck.backends.torch.callables import custom_op_of
+from gradcheck.backends.torch.callables import custom_op_of, takes_context
 from gradcheck.backends.torch.loans import snapshot
 from gradcheck.core import trees
 
 Listener = Callable[[Any, tuple[Any, ...], dict[str, Any], Callable[[], Any]], Any]
-"""Gets a Function with its arguments, and must return the result of the last, which applies it."""
+"""Gets a Function with its arguments, and must return the result of the last, its `forward`."""
 
-_BASE: Any = torch.autograd.Function.__mro__[1]
-"""Libraries bind `op = Fn.apply` at import, but that looks its base's `apply` up at each call. No
-public hook sees a Function's arguments."""
+_META: Any = type(torch.autograd.Function)
+"""No public hook sees a Function's arguments, and `apply` is compiled code that libraries bind at
+import. But at each call it looks up the class of its node, and then `forward`, through this."""
 _listeners: list[Listener] = []
 _lock = threading.Lock()
+_applying = threading.local()
 
 
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
-    """The listener that came last hears each `autograd.Function` that is applied, in any thread."""
+    """The listener that came last hears each Function applied in grad mode, in any thread."""
     with _lock:
         _listeners.append(listener)
-        _BASE.apply = classmethod(_apply)
+        _META.__getattribute__ = _look_up
     try:
         yield
     finally:
         with _lock:
             _listeners.remove(listener)
             if not _listeners:
-                del _BASE.apply
+                del _META.__getattribute__
 
 
-def _apply(cls: Any, *args: Any, **kwargs: Any) -> Any:
+def _look_up(function: Any, name: str) -> Any:
+    found = type.__getattribute__(function, name)
+    if name == "_backward_cls":
+        heard = torch.is_grad_enabled() and not torch.compiler.is_compiling()
+        _applying.function = function if heard else None
+    elif name == "forward" and vars(_applying).pop("function", None) is function:
+        return partial(_forward, function, found)
+    return found
+
+
+def _forward(function: Any, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     __tracebackhide__ = True
-    proceed = partial(super(_BASE, cls).apply, *args, **kwargs)
-    if torch.compiler.is_compiling() or not _listeners:
+    proceed = partial(forward, *args, **kwargs)
+    if not (latest := _listeners[-1:]):
         return proceed()
-    return _listeners[-1](cls, args, kwargs, proceed)
+    return latest[0](function, args[takes_context(function) :], kwargs, proceed)
 
 
 def callable_and_call(
