@@ -1,7 +1,5 @@
 """Prints the benchmark tables as Markdown, one row at a time."""
 
-from __future__ import annotations
-
 import argparse
 import importlib
 import os

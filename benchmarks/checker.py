@@ -1,7 +1,5 @@
 """`check` beside PyTorch's and SciPy's checkers, and the functions that have no peer."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path

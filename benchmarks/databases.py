@@ -3,8 +3,6 @@
 Each entry gives its first sample in float64 that PyTorch's fast mode accepts.
 """
 
-from __future__ import annotations
-
 import warnings
 from collections import Counter
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """`check` on JAX, beside `jax.test_util.check_grads` at the same order and mode."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path

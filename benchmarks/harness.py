@@ -1,7 +1,5 @@
 """How a row of the benchmark table is measured."""
 
-from __future__ import annotations
-
 import ctypes
 import gc
 import statistics

@@ -1,7 +1,5 @@
 """Training beside scikit-learn, and the tools that compare training runs."""
 
-from __future__ import annotations
-
 import gzip
 import sys
 import warnings

@@ -1,7 +1,5 @@
 """Text features, loading vectors and the `perceptron` command, beside scikit-learn and NumPy."""
 
-from __future__ import annotations
-
 import gzip
 import os
 import shutil
@@ -35,7 +33,7 @@ def read(path):
         labels, texts = zip(*(line.split("\\t", 1) for line in file))
     return texts, labels
 
-model = make_pipeline(TfidfVectorizer(ngram_range=(1, 2), min_df=2), LogisticRegression(C=10))
+model = make_pipeline(TfidfVectorizer(ngram_range=(1, 2), min_df=2), LogisticRegression(alpha=0.1))
 print(model.fit(*read(sys.argv[1])).score(*read(sys.argv[2])))
 """
 

@@ -1,7 +1,5 @@
 """Large inputs, whole models and watched training, on the GPU if there is one."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator
 from functools import partial

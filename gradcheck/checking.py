@@ -1,7 +1,5 @@
 """`check`: a verdict on one backward pass at one input."""
 
-from __future__ import annotations
-
 import numbers
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The `gradcheck` command line. Everything heavy is imported after the arguments are read."""
 
-from __future__ import annotations
-
 import sys
 from argparse import REMAINDER, ArgumentParser
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """`parity`: outputs and gradients on each device, judged against float64 on the CPU."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any

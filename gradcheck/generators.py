@@ -1,7 +1,5 @@
 """The global random generators of Python, NumPy and torch: saved, seeded and put back."""
 
-from __future__ import annotations
-
 import random
 import sys
 from typing import Any

@@ -1,7 +1,5 @@
 """Which of the other run's values answers to each of the first run's."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """What every function of the checker returns, and how it reads."""
 
-from __future__ import annotations
-
 import html
 import inspect
 import json

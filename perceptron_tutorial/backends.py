@@ -1,14 +1,10 @@
 """Fitting a classifier in NumPy, in PyTorch, or in both side by side."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from reference.types import Array, Matrix
-
-if TYPE_CHECKING:
-    from gradcheck import Report
+lazy from gradcheck import Report
 
 
 class BackendsDiffer(Exception):

@@ -84,7 +84,7 @@ class Pipeline:
     threshold: float | Literal["auto"] | None
     """A score, or "auto" to cross-validate one. None leaves it to `for_classes`."""
 
-    def for_classes(self, y: Array) -> "Pipeline":
+    def for_classes(self, y: Array) -> Pipeline:
         """With the class weights and the kind of threshold that these labels call for."""
         counts = np.bincount(y)
         unequal, too_few = counts.max() > _UNEQUAL * counts.min(), counts.min() < FOLDS

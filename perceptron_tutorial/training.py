@@ -1,11 +1,8 @@
 """Fitting a pipeline to rows: its features, its classifier and its threshold."""
 
-from __future__ import annotations
-
 import warnings
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,9 +16,7 @@ from perceptron_tutorial.threshold import FOLDS, cross_validated
 from reference import ConvergenceWarning, Epoch, Interactions, Standardizer
 from reference.text import BagOfWords, MeanVector
 from reference.types import Array, Matrix
-
-if TYPE_CHECKING:
-    from gradcheck import Report
+lazy from gradcheck import Report
 
 
 @dataclass(frozen=True)

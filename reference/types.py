@@ -1,15 +1,15 @@
 """Names for the data that passes between modules."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Matrix: TypeAlias = Any
+type Array = NDArray[Any]
+type Matrix = Any
 """(rows, features): an array, or a SciPy CSR matrix."""
-Parameters: TypeAlias = dict[str, Array]
+type Parameters = dict[str, Array]
 """`W` and `b` for one unit; `W1`, `b1`, `W2`, ... for layers. A `W` is (n_out, n_in)."""
-Step: TypeAlias = dict[str, Any]
+type Step = dict[str, Any]
 """One update: its rows, their loss and gradients, then the parameters that it left."""
 
 
@@ -21,7 +21,7 @@ class Data(NamedTuple):
     sample_weight: Array | None = None
     """Scaled to a mean of 1 over all rows. None where they count alike."""
 
-    def take(self, rows: Array) -> "Data":
+    def take(self, rows: Array) -> Data:
         return Data(self.X[rows], self.y[rows], self.weights_of(rows))
 
     def weights_of(self, rows: Array) -> Array | None:

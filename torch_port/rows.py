@@ -22,7 +22,7 @@ class SparseRows(NamedTuple):
 def check_device(device: str | torch.device) -> torch.device:
     try:
         device = torch.device(device)
-    except (RuntimeError, TypeError):
+    except RuntimeError, TypeError:
         raise ValueError(f'device must be such as "cpu" or "cuda", but is {device!r}.') from None
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise ValueError(f'The device "{device}" is not available here: use device="cpu".')

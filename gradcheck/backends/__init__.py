@@ -4,8 +4,6 @@ Each module supplies `spec`, `numbers`, `build` and `adopt` for its arrays and, 
 differentiate, an `Autodiff` operator.
 """
 
-from __future__ import annotations
-
 import sys
 from importlib import import_module
 from types import ModuleType

@@ -1,8 +1,7 @@
 """The caller's inputs as named leaves, and which of them to differentiate."""
 
-from __future__ import annotations
-
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -171,10 +170,15 @@ def _positional(function: Callable[..., Any], count: int) -> list[str]:
     return names + [f"inputs.{i}" for i in range(len(names), count)]
 
 
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """Its annotations may name what only a type checker imports."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF)
+
+
 def accepts(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> bool:
     """Whether the call fits the function's signature, as far as one can tell."""
     try:
-        inspect.signature(getattr(function, "forward", function)).bind(*args, **kwargs)
+        signature_of(getattr(function, "forward", function)).bind(*args, **kwargs)
     except TypeError:
         return False
     except ValueError:  # a built-in without a signature
@@ -197,8 +201,8 @@ def declared(function: Callable[..., Any]) -> list[str]:
     if inspect.isbuiltin(function):
         return []
     try:
-        signature = getattr(function, "__signature__", None) or inspect.signature(function)
+        signature = getattr(function, "__signature__", None) or signature_of(function)
         parameters = signature.parameters.values()
-    except (AttributeError, TypeError, ValueError):
+    except AttributeError, TypeError, ValueError:
         return []
     return [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]

@@ -1,7 +1,5 @@
 """Arrays of any framework, to and from flat vectors."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Turns what the caller passed into an operator, and refuses a wrong call."""
 
-from __future__ import annotations
-
 import operator
 import sys
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """What every operator does, whatever its framework or calling convention."""
 
-from __future__ import annotations
-
 import copy
 import random
 from abc import abstractmethod

@@ -1,7 +1,5 @@
 """Which of the subject's arrays stands in for each parameter of a twin."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

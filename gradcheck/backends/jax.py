@@ -1,7 +1,5 @@
 """JAX: functions, and models that are pytrees. Float64 is on only within the calls that need it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self

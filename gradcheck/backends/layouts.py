@@ -1,7 +1,5 @@
 """The strides of each layout that a subject is tried on."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
 from typing import NamedTuple

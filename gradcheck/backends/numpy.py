@@ -1,7 +1,5 @@
 """NumPy's arrays and Python's numbers."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

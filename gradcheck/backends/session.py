@@ -1,7 +1,5 @@
 """Global state: the same for every call of a check, and as it was afterwards."""
 
-from __future__ import annotations
-
 import sys
 import threading
 import time

@@ -1,10 +1,8 @@
 """One call of a subject, from and to flat vectors."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +11,7 @@ from gradcheck.backends.arrays import Spec
 from gradcheck.core.operator import Layout, Way
 from gradcheck.core.policy import PRECISION
 from gradcheck.core.vectors import Slot, Vector, slots_of, xp
-
-if TYPE_CHECKING:
-    from gradcheck.backends.bound import Bound
+lazy from gradcheck.backends.bound import Bound
 
 
 class Run(NamedTuple):

@@ -1,7 +1,5 @@
 """Another implementation, in any framework, on the subject's own inputs and parameters."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -70,7 +68,7 @@ def bind_twin(subject: Bound, against: Any) -> Bound:
         for candidate in twin.widened(), twin:
             try:
                 tape = candidate.call(candidate.x)
-            except (WrongCall, Malformed):
+            except WrongCall, Malformed:
                 raise
             except Exception as error:
                 errors.append(error)

@@ -1,7 +1,5 @@
 """The call that ships, and all that it shows before any oracle is asked."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import NamedTuple

@@ -3,8 +3,6 @@
 What is found there is a fault. What is not found there proves nothing about the caller's point.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """A gradient that is NaN or infinite: a fault, unless the slope itself is infinite."""
 
-from __future__ import annotations
-
 from gradcheck.backends.bound import Bound
 from gradcheck.checks.contract import exact
 from gradcheck.core import noise, policy

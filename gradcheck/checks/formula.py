@@ -1,7 +1,5 @@
 """Is the gradient the derivative of the forward pass?"""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any

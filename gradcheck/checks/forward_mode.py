@@ -1,7 +1,5 @@
 """Where the code defines a `jvp`, it must be the transpose of its vjp: u @ (J v) == (u J) @ v."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from gradcheck.checks.contract import exact

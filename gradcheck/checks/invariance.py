@@ -1,7 +1,5 @@
 """Is the gradient the same under each use? A silent difference is a fault, a refusal a note."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace

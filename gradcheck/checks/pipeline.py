@@ -1,7 +1,5 @@
 """The order of a check: the call that ships, its point, further points, then its uses."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any

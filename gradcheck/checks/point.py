@@ -1,7 +1,5 @@
 """The judgement at one point: outputs, then the formula in float64, then the dtype that ships."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property

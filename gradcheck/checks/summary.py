@@ -1,7 +1,5 @@
 """A ledger in words."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 

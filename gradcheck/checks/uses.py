@@ -1,7 +1,5 @@
 """The ways in which training calls a backward pass. A right formula gives the same in each."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Collection, Iterator

@@ -1,7 +1,5 @@
 """Calls that vary a claim, each with the gradient that a right backward pass must then give."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What a subject claims at one point, and the scales on which that is measured."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import mul

@@ -4,17 +4,13 @@ Oracles and checks hand in evidence, exact violations and doubts. None of them c
 a gradient passes when all evidence on it bounds its error, and the loosest bound is the resolution.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from gradcheck.core.policy import WORST_RESOLUTION
-
-if TYPE_CHECKING:
-    from gradcheck.report import Finding, Verdict
+lazy from gradcheck.report import Finding, Verdict
 
 Ruling = Literal["wrong", "proven", "small", "unresolved"]
 

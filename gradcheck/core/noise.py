@@ -5,8 +5,6 @@ noise is measured by running again at jittered points. Saturation is the one los
 cannot see, and it has the one floor.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cached_property
 from operator import mul

@@ -1,7 +1,5 @@
 """All that a check sees of a subject: a function between flat vectors, and its vjp."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection

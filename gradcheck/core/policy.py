@@ -1,7 +1,5 @@
 """Every number that can sway a verdict, with its reason."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 

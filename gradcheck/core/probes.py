@@ -1,7 +1,5 @@
 """Random cotangents and directions, made where the vectors are."""
 
-from __future__ import annotations
-
 import random
 from functools import cache
 from typing import Any

@@ -1,7 +1,5 @@
 """Containers of values, taken apart into named leaves and put together again."""
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 from collections.abc import Callable, Iterator

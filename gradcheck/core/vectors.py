@@ -4,8 +4,6 @@ A vector is a NumPy array or, for a subject on an accelerator, a tensor there. T
 only what the two have in common, so that numbers alone reach the host.
 """
 
-from __future__ import annotations
-
 import math
 import operator
 import sys

@@ -1,7 +1,5 @@
 """The usual mistakes of a derivation. Each is named only if the numbers bear it out."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Mistakes that show in a few columns of the true Jacobian: which outputs an entry was given."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

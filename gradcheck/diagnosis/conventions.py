@@ -1,7 +1,5 @@
 """Before the mathematics is blamed: would the code be right if it were called in another way?"""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import replace

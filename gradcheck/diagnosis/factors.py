@@ -1,7 +1,5 @@
 """What a constant wrong factor may stand for. A size is named only if the factor follows it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple

@@ -1,10 +1,8 @@
 """Findings: what is wrong, at which entry, and by how much."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -25,9 +23,7 @@ from gradcheck.oracles.directions import Bundle, graded
 from gradcheck.oracles.subgradient import Breach
 from gradcheck.oracles.twin import Mismatch
 from gradcheck.report import Finding
-
-if TYPE_CHECKING:
-    from gradcheck.checks.uses import Use
+lazy from gradcheck.checks.uses import Use
 
 
 def of_gradient(evidence: Evidence, source: str, right_in_float64: bool = False) -> Fault:

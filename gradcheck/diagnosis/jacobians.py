@@ -1,18 +1,13 @@
 """A wrong Jacobian or Hessian, as the entry [i, j] that its author can look up."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gradcheck.core.vectors import placed, to_host
 from gradcheck.diagnosis.patterns import Pattern
 from gradcheck.report import Finding
-
-if TYPE_CHECKING:
-    from gradcheck.diagnosis.scene import Scene
+lazy from gradcheck.diagnosis.scene import Scene
 
 
 def worst_entry(scene: Scene, pattern: Pattern) -> Finding | None:

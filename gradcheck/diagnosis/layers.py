@@ -4,8 +4,6 @@ One call of the whole records what each part really received. The parts are then
 and only one that fails is opened further.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace

@@ -3,8 +3,6 @@
 Bisection finds a wrong entry in a logarithmic number of calls. No Jacobian is built.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,16 +1,10 @@
 """Faults that lie in how memory is used, and not in the formula."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from gradcheck.core.claim import Claim
 from gradcheck.core.operator import Way
 from gradcheck.core.vectors import Slot, Vector, finite, norm, to_host
 from gradcheck.diagnosis.patterns import Pattern
-
-if TYPE_CHECKING:
-    from gradcheck.diagnosis.scene import Scene
+lazy from gradcheck.diagnosis.scene import Scene
 
 
 def unwritten(claim: Claim, slot: Slot) -> list[Vector]:

@@ -4,8 +4,6 @@ Each pattern is a hypothesis about the truth, such as "the claim, transposed". I
 it explains every measurement.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

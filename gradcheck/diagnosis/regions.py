@@ -1,7 +1,5 @@
 """Where in an array the wrong entries lie, if they form a block or a comb."""
 
-from __future__ import annotations
-
 import bisect
 from collections.abc import Callable
 
@@ -30,7 +28,7 @@ def region(slot: Slot, any_wrong: AnyWrong, known: int | None = None) -> str:
         return ""
     if among(index, inside=False) or all(part.stop - part.start == 1 for part in index):
         return ""
-    written = ", ".join(map(_written, index, slot.shape))
+    written = ", ".join(map(_written, index, slot.shape, strict=True))
     return f"all wrong entries are in `{slot.name}[{written}]`{_in_words(index, slot.shape)}"
 
 

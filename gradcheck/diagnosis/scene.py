@@ -1,7 +1,5 @@
 """What a diagnosis works on."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Values inside an object, reached by dotted paths through attributes, dicts and lists."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from types import FunctionType, ModuleType
 from typing import Any

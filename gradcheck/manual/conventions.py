@@ -1,7 +1,5 @@
 """A forward and a backward pass that were both written by hand."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Home-made autograd engines, of scalars as in micrograd or of arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

@@ -1,10 +1,7 @@
 """Layer objects: state, parameters and gradients held as attributes."""
 
-from __future__ import annotations
-
 import copy
 import functools
-import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,7 +10,14 @@ from typing import Any
 import numpy as np
 
 from gradcheck.backends import arrays
-from gradcheck.backends.arguments import Arguments, WrongType, WrongValue, accepts, declared
+from gradcheck.backends.arguments import (
+    Arguments,
+    WrongType,
+    WrongValue,
+    accepts,
+    declared,
+    signature_of,
+)
 from gradcheck.core import trees
 from gradcheck.manual import attributes
 from gradcheck.manual.returns import chained, gradient_names
@@ -153,7 +157,7 @@ class Layer:
         return (before - after) / self.learning_rate
 
     def _takes_rate(self) -> bool:
-        names = list(inspect.signature(self.method(self.original, self.backward)).parameters)
+        names = list(signature_of(self.method(self.original, self.backward)).parameters)
         return len(names) > 1 and names[1] in _RATE_NAMES
 
     def _count_upstreams(self, layer: Any, upstream: tuple[Any, ...], apply: Function) -> int:
@@ -178,7 +182,7 @@ class Layer:
             return backward(upstream, float(self.learning_rate or 1)), True
         wanted, given = declared(backward), declared(self.method(layer, self.forward))
         if wanted and set(wanted) <= set(given) and _is_scalar(upstream):  # as a loss takes them
-            bind = inspect.signature(self.method(layer, self.forward)).bind
+            bind = signature_of(self.method(layer, self.forward)).bind
             inputs = apply(lambda *args, **kwargs: bind(*args, **kwargs).arguments)
             return backward(*(inputs[name] for name in wanted if name in inputs)), False
         if accepts(backward, upstream) and not _is_final_loss(backward, upstream):
@@ -242,7 +246,7 @@ def _is_final_loss(backward: Function, upstream: Any) -> bool:
     """A scalar with `backward(self, dout=1)`, which is only ever called with that default."""
     if not _is_scalar(upstream):
         return False
-    defaults = [p.default for p in inspect.signature(backward).parameters.values()]
+    defaults = [p.default for p in signature_of(backward).parameters.values()]
     return len(defaults) == 1 and isinstance(defaults[0], int | float) and defaults[0] == 1
 
 

@@ -1,7 +1,5 @@
 """A `Manual` with its inputs."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterable
 from typing import Any, Self

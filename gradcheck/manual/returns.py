@@ -1,7 +1,5 @@
 """Reads what a hand-written backward pass returned: which gradient belongs to which input."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

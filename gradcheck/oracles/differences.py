@@ -5,8 +5,6 @@ where one ends and the other begins, so float32 that hides inside float64 shows 
 Errors are norms over all outputs: under a random cotangent, that is the deviation of their sum.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass

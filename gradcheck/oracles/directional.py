@@ -4,8 +4,6 @@ All inputs share one direction, and are split only where that is not enough. Clo
 itself, because an error would have had to cancel.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace

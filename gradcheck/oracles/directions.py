@@ -1,7 +1,5 @@
 """Random directions over a group of inputs, weighted so that none hides another."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

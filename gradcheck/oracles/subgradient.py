@@ -6,8 +6,6 @@ either side, and tied entries must add up. Where inner kinks meet, the chain rul
 not be a subgradient, so what lies outside the range only loosens the bound.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -4,8 +4,6 @@ Every entry is compared. What persists of the gap at jittered points is a fault 
 does not is rounding, which is a fault only when it takes half of the digits.
 """
 
-from __future__ import annotations
-
 import math
 import statistics
 from collections.abc import Sequence

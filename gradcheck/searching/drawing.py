@@ -1,7 +1,5 @@
 """Hypothesis strategies for a signature, and the examples that they draw."""
 
-from __future__ import annotations
-
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial

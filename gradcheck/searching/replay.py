@@ -1,7 +1,5 @@
 """Writes an example as code. A seed alone would not bring it back in another program."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

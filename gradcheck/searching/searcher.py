@@ -1,7 +1,5 @@
 """Checks one drawn example after another, and reports the simplest that fails."""
 
-from __future__ import annotations
-
 import statistics
 import traceback
 from collections import Counter

@@ -1,7 +1,5 @@
 """Makes a failing example small and plain enough to follow with a pencil."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Reads a signature such as `("n d", "d k", "n: index k")`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from types import MappingProxyType

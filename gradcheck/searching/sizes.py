@@ -1,7 +1,5 @@
 """The sizes of a signature's axes: small ones in every mix, and large ones one axis at a time."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """What the drawn numbers become: arrays of which framework, dtype and device."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """The values that break backward passes, for each domain of a signature."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The checks that two implementations agree: by hand and by autograd, on the CPU and on CUDA."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The models under test, each as a hand-derived subject and as its PyTorch twin."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The suite as a command."""
 
-from __future__ import annotations
-
 import sys
 from argparse import ArgumentParser, Namespace
 from importlib import import_module

@@ -1,7 +1,5 @@
 """The checks that each model learns what theory says it can, and no more, in both backends."""
 
-from __future__ import annotations
-
 import numpy as np
 
 import reference

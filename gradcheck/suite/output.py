@@ -1,7 +1,5 @@
 """Showing the suite's progress, and its results as a table or as JSON."""
 
-from __future__ import annotations
-
 import json
 import math
 import platform

@@ -1,7 +1,5 @@
 """A row of the suite's table."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from gradcheck.report import Report

@@ -1,7 +1,5 @@
 """The check of the perceptron's compiled rule, down each of its branches, against `torch.optim`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product

@@ -1,7 +1,5 @@
 """Running every check on every model."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from dataclasses import replace

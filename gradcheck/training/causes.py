@@ -1,7 +1,5 @@
 """Naming the pattern in a gap, and a cause only where the numbers bear it out."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

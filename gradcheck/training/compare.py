@@ -1,7 +1,5 @@
 """`compare_training`."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress

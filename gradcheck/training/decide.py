@@ -5,8 +5,6 @@ doubt where a bound holds only by an explanation that the numbers do not prove, 
 wide enough to hide any fault. Otherwise it is proven, at some resolution.
 """
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence

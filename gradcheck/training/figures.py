@@ -1,7 +1,5 @@
 """The few numbers of each step that are kept, to be reported and drawn."""
 
-from __future__ import annotations
-
 import math
 from array import array
 from collections import defaultdict

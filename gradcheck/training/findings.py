@@ -1,7 +1,5 @@
 """Putting into words where two runs part."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

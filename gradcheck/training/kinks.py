@@ -4,8 +4,6 @@ A kink changes one term in the sums of one unit. The layers before it feel that 
 those after it not at all.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Reading a run that is training now, without letting it disturb the other run or the caller."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import nullcontext

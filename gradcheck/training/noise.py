@@ -4,8 +4,6 @@ A value's gap has three sources: the rounding of this step's arithmetic, what it
 gaps of earlier steps and, for a weight, what the optimiser makes of its gradient's gap.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property

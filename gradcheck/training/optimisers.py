@@ -4,8 +4,6 @@ Adam and its kin divide each entry of a gradient by its own past size. Where tha
 the runs take full steps in unrelated directions.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection
 

@@ -1,7 +1,5 @@
 """Drawing compared runs: both losses above, and each name's gap below."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from pathlib import Path

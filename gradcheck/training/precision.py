@@ -1,7 +1,5 @@
 """Finding the coarsest precision that a run computes in, without looking at the gap."""
 
-from __future__ import annotations
-
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass

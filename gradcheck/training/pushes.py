@@ -5,8 +5,6 @@ the same share of the value, and a wrong factor scales a gradient. A wrong loss 
 calmest layer, in any direction.
 """
 
-from __future__ import annotations
-
 import math
 
 from gradcheck.report import Finding

@@ -1,7 +1,5 @@
 """`record`, and reading what it wrote. The layout of the file is in docs/training-runs.md."""
 
-from __future__ import annotations
-
 import json
 import math
 import os

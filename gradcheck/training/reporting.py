@@ -1,7 +1,5 @@
 """The report on two runs: how far they were proven, at which precision, and what to do next."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

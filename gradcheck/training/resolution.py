@@ -1,7 +1,5 @@
 """How large a difference an accepted step leaves open, as a share of a value or of its update."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from gradcheck.training import optimisers, policy

@@ -4,8 +4,6 @@ A weight keeps its value from step to step, and its first updates go against the
 gradient, whatever the optimiser.
 """
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping

@@ -1,7 +1,5 @@
 """Reading two runs in step, as pairs of copies, and writing one run's values into the other."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing

@@ -1,7 +1,5 @@
 """`snapshot`: what a run should yield at each step."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from gradcheck.report import listed

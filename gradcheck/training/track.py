@@ -1,7 +1,5 @@
 """One name's values in both runs: what this step did to them, and what earlier steps have shown."""
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Advancing every value's track by a step. Shapes, whole numbers and NaN need no bound."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import NamedTuple

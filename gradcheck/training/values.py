@@ -1,7 +1,5 @@
 """Tensors, JAX arrays, numbers and trees of them, as named NumPy arrays."""
 
-from __future__ import annotations
-
 import sys
 import weakref
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """`gradcheck run`: a script, watched for its first few backward passes."""
 
-from __future__ import annotations
-
 import runpy
 import sys
 import threading

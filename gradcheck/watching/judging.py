@@ -1,7 +1,5 @@
 """Checks the calls that were kept, and gives one row for each op."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Hashable

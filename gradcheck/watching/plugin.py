@@ -1,7 +1,5 @@
 """`pytest --gradcheck`. Without the flag it adds its options and nothing else."""
 
-from __future__ import annotations
-
 from typing import Any
 
 

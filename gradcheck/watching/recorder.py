@@ -1,7 +1,5 @@
 """Keeps a few distinct calls of each hand-written op, and changes nothing that they compute."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """What an author has declared about their ops: `[tool.gradcheck]` in pyproject.toml."""
 
-from __future__ import annotations
-
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The result of watching, as text and as data. It needs nothing heavy."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -54,7 +52,7 @@ def as_text(
     cells = [("op", "backward", "shapes", "dtype", "verdict")]
     cells += [(row.op, row.source, _shapes(row.shapes), row.dtype, row.verdict) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells]
+    lines = ["  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in cells]
     parts = ["\n".join(lines) if rows else NO_OP, *[COMPILED] * compiled]
     return printable("\n\n".join(parts + [row.text for row in rows if row.verdict in in_full]))
 

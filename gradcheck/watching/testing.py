@@ -1,7 +1,5 @@
 """Watches each test, and fails the one that ran a wrong op."""
 
-from __future__ import annotations
-
 from collections.abc import Generator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`watch`: a check of every hand-written backward pass that a block of code runs."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterable

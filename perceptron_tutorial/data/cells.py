@@ -3,9 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import TypeVar
-
-T = TypeVar("T")
 
 TEXT_NAMES = {
     "text", "texts", "review", "reviews", "reviewtext", "reviewbody", "sentence", "sentences",
@@ -51,6 +48,6 @@ def split_unit(cell: str) -> tuple[str, str]:
     return cell, ""
 
 
-def spread(rows: Sequence[T], most: int = 1000) -> Sequence[T]:
+def spread[T](rows: Sequence[T], most: int = 1000) -> Sequence[T]:
     """A sample from all through a file, which may be sorted. The step is odd: it may alternate."""
     return rows[:: len(rows) // most | 1]

@@ -44,17 +44,17 @@ class Rows:
     def __len__(self) -> int:
         return len(self.inputs)
 
-    def take(self, which: Any) -> "Rows":
+    def take(self, which: Any) -> Rows:
         return replace(self, inputs=self.inputs[which], y=self.y[which], places=self.places[which])
 
-    def in_canonical_order(self) -> "Rows":
+    def in_canonical_order(self) -> Rows:
         """Ordered by content, so that a sorted file and a shuffled one train the same model."""
         if self.inputs.ndim == 2:
             return self.take(np.lexsort([self.y, *self.inputs.T]))
         hashes = [zlib.crc32(text.encode(errors="replace")) for text in self.inputs]
         return self.take(np.lexsort(np.array([self.y, [*map(len, self.inputs)], hashes])))
 
-    def split(self, share: float, seed: int) -> tuple["Rows", "Rows"]:
+    def split(self, share: float, seed: int) -> tuple[Rows, Rows]:
         """The rows to train on, and that share of each class held out."""
         rng, held = np.random.default_rng(seed), np.zeros(len(self), dtype=bool)
         for members in (np.flatnonzero(self.y == value) for value in (0, 1)):

@@ -32,7 +32,7 @@ class Tokens(NamedTuple):
     ids: NDArray[np.int32]
     offsets: NDArray[np.intp]
 
-    def blocks(self, size: int) -> Iterator["Tokens"]:
+    def blocks(self, size: int) -> Iterator[Tokens]:
         for start, stop in row_blocks(self.offsets, size):
             offsets = self.offsets[start : stop + 1]
             yield Tokens(self.ids[offsets[0] : offsets[-1]], offsets - offsets[0])

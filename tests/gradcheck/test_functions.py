@@ -218,3 +218,20 @@ def test_a_mask_of_the_least_float32_passes():
     mask = torch.full((4, 4), torch.finfo().min).triu(1)
     (scores,) = normal((4, 4), dtype=torch.float32)(0)
     assert check(lambda s, m: (s + m).softmax(-1), (scores.detach(), mask))
+
+
+def test_annotations_may_name_what_only_a_type_checker_imports():
+    class Double(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx: Context, given: Tensor) -> Tensor:  # noqa: F821
+            return given * 2
+
+        @staticmethod
+        def backward(ctx, dy):
+            return dy * 2
+
+    def double(given: Tensor) -> Tensor:  # noqa: F821
+        return given * 2
+
+    for subject in Double, double:
+        assert check(subject, (torch.randn(3),)).checked == ("given",)

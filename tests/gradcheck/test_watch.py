@@ -80,7 +80,7 @@ def test_the_watched_code_computes_the_same_bits_and_draws(folder):
     plain = *run(), torch.rand(1)
     with watch():
         watched = run()
-    assert all(map(torch.equal, plain, (*watched, torch.rand(1))))
+    assert all(map(torch.equal, plain, (*watched, torch.rand(1)), strict=True))
 
 
 def test_only_a_few_distinct_calls_are_copied(folder):

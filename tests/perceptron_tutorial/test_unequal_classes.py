@@ -88,7 +88,7 @@ def test_given_weights_are_a_ratio_and_no_threshold_undoes_them(perceptron, back
     X, rare = points("data.csv", 440, 1)
     options = "--class-weight", "100:300", "--no-standardize", "-C", 0.1, "--backend", backend
     assert perceptron.json("train", "data.csv", "-o", "m", *options)["threshold"] == 0.5
-    peer = LogisticRegression(C=0.1, class_weight={0: 11 / 13, 1: 33 / 13}).fit(X, rare)
+    peer = LogisticRegression(alpha=10, class_weight={0: 11 / 13, 1: 33 / 13}).fit(X, rare)
     # Both stop at a gradient of 1e-4.
     np.testing.assert_allclose(
         load_model(Path("m")).scores(X), peer.decision_function(X), atol=0.01

@@ -20,7 +20,9 @@ def test_the_logistic_optimum(backend, table, C, class_weight):
     ours = backend.LogisticRegression(class_weight=class_weight, tol=1e-9)
     if C != 1:  # which is the default of both
         ours.l2 = 1 / (C * ours.task(*table).total_weight)
-    theirs = sklearn.linear_model.LogisticRegression(C=C, class_weight=class_weight, tol=1e-10)
+    theirs = sklearn.linear_model.LogisticRegression(
+        alpha=1 / C, class_weight=class_weight, tol=1e-10
+    )
     ours.fit(*table)
     theirs.fit(X.astype(float), y, sample_weight=weights)
 

@@ -1,7 +1,5 @@
 """Subjects that torch differentiates."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext

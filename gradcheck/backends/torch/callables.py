@@ -1,7 +1,5 @@
 """The ways to hand over torch code: a function, a Function or its `apply`, a module or a method."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -10,6 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from gradcheck.backends.arguments import signature_of
 from gradcheck.report import source_of
 
 
@@ -45,7 +44,7 @@ def takes_context(function: Any) -> bool:
 
 @lru_cache(maxsize=64)
 def _with_signature(owner: Any) -> Callable[..., Any]:
-    signature = inspect.signature(owner.forward)
+    signature = signature_of(owner.forward)
     if takes_context(owner):
         rest = [p for i, p in enumerate(signature.parameters.values()) if i or p.kind > 1]
         signature = signature.replace(parameters=rest)

@@ -1,7 +1,5 @@
 """Copies of the calls that modules and hand-written Functions receive, as they pass."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

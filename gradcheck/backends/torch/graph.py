@@ -1,7 +1,5 @@
 """Gradients out of autograd without touching anybody's `.grad`, and what a graph is made of."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import Any

@@ -4,8 +4,6 @@ A module is used in place rather than copied: `deepcopy` fails on many real modu
 or a closure would go on pointing at the original.
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -174,5 +172,5 @@ def snapshot(value: Any, convert: Callable[[torch.Tensor], torch.Tensor] = torch
     try:
         with Detaching():
             return copy.deepcopy(value)
-    except (TypeError, RuntimeError):  # a handle, such as a process group or a stream
+    except TypeError, RuntimeError:  # a handle, such as a process group or a stream
         return value

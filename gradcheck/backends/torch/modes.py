@@ -4,8 +4,6 @@ Dispatch modes reach into a hand-written backward pass, which function modes do 
 them under this private module.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

@@ -1,7 +1,5 @@
 """Devices: which there are, how a subject is moved to one, and their reduced-precision products."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager

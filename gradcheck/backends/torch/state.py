@@ -1,11 +1,9 @@
 """Torch's global settings during a check."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
@@ -54,7 +52,7 @@ def may_be_compiled() -> bool:
     return "torch._dynamo.eval_frame" in sys.modules
 
 
-def stance(name: str) -> AbstractContextManager[Any]:
+def stance(name: Literal["force_eager", "eager_on_recompile"]) -> AbstractContextManager[Any]:
     """After eight graphs a compiled function runs eager for good, so our variations add none."""
     return torch.compiler.set_stance(name) if may_be_compiled() else _NOTHING
 

@@ -1,17 +1,13 @@
 """What the graph of the first call shows about a subject."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
 from gradcheck.backends.torch import graph
 from gradcheck.backends.torch.callables import describe
 from gradcheck.core.vectors import xp
-
-if TYPE_CHECKING:
-    from gradcheck.backends.torch.autodiff import Autodiff
+lazy from gradcheck.backends.torch.autodiff import Autodiff
 
 _NO_PADDING = 2**63
 """An embedding saves -1 for none, as an unsigned number."""

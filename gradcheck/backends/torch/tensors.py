@@ -1,7 +1,5 @@
 """Tensors to and from flat vectors. A copy keeps strides, offset, subclass and attributes."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -42,7 +40,7 @@ def stored(value: Tensor) -> Tensor:
 def numbers(value: Tensor) -> NDArray[Any]:
     try:
         return value.numpy(force=True)
-    except (TypeError, RuntimeError):  # sparse, a wrapper, or a dtype that NumPy lacks
+    except TypeError, RuntimeError:  # sparse, a wrapper, or a dtype that NumPy lacks
         value = value.detach().to_dense().cpu()
         if dtype_name(value) not in np.sctypeDict or value.dtype is torch.bfloat16:
             value = value.to(torch.complex64) if value.is_complex() else value.float()
@@ -53,7 +51,7 @@ def vector(length: int, like: Tensor) -> Any:
     """On the tensor's device, unless that has no float64."""
     try:
         return torch.empty(length, dtype=torch.float64, device=like.device)
-    except (TypeError, RuntimeError):
+    except TypeError, RuntimeError:
         return np.empty(length)
 
 
