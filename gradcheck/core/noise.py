@@ -153,6 +153,10 @@ class Floors:
         )
         return max(share * self._claim.reference(name), of_constant)
 
+    def output_dust(self, precision: Precision) -> float:
+        """What cancelling leaves of an output that is constant, and so rounds alike all around."""
+        return policy.OUTLIER * min(precision.eps, policy.FLOAT32.eps) * self._constant
+
     def saturation(self, slot: Slot, precision: Precision) -> float:
         """The error that flushing explains: none, unless the gradient has died away."""
         least = precision.tiny * precision.eps * policy.CONFIDENCE * slot.length**0.5

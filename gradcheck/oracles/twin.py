@@ -174,6 +174,8 @@ class Comparison:
         if gap > allowed and self.floors.livelier:  # `log(1 + exp(-z))` flushes, as gradients do
             lively = norm(self.floors.livelier.y[span])
             allowed += precision.saturation * lively * (lively > policy.OUTLIER * size)
+        if gap > allowed:
+            allowed += self.floors.output_dust(precision)
         detail = Mismatch(self.claim, self.truth, deviation, True)
         return Evidence(slot.name, size, gap, allowed, gap, True, detail=detail)
 

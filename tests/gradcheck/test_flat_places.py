@@ -175,3 +175,16 @@ def test_the_last_digit_of_one_saturated_unit_is_no_common_factor(width):
     assert check(
         Manual(lambda w: np.tanh(800 * w), backward), (w,), against=lambda w: (800 * w).tanh()
     )
+
+
+@pytest.mark.parametrize(("offset", "verdict"), [(2.0**-23, "pass"), (1e-3, "fail")])
+def test_an_output_that_cancels_to_zero_may_keep_one_rounding_of_its_terms(offset, verdict):
+    def twin(x):
+        return x.double().log_softmax(-1).logsumexp(-1)
+
+    def sticking(x):
+        y = twin(x).to(x.dtype)
+        return y - y.detach() + offset * (x.dtype is torch.float32)
+
+    x = torch.randn(3, 8, generator=torch.Generator().manual_seed(0))
+    assert check(sticking, (x,), against=twin, raise_exception=False).verdict == verdict
