@@ -87,6 +87,11 @@ def rounding(claim: Claim, touched: Vector | None = None) -> float:
     return total
 
 
+def _residue(precision: Precision) -> float:
+    """The share of its terms that cancelling leaves. Half-precision code sums in float32."""
+    return policy.OUTLIER * min(precision.eps, policy.FLOAT32.eps)
+
+
 class Floors:
     """The sizes below which a gradient cannot be judged as a share of itself."""
 
@@ -147,7 +152,7 @@ class Floors:
 
     def dust(self, name: str, precision: Precision) -> float:
         """What cancelling leaves of a gradient that is zero, beside the largest of the others."""
-        share = policy.OUTLIER * min(precision.eps, policy.FLOAT32.eps)
+        share = _residue(precision)
         of_constant = (
             max(share, policy.CANCELLED) * self._constant / min(self._claim.extents[name].scale, 1)
         )
@@ -155,7 +160,7 @@ class Floors:
 
     def output_dust(self, precision: Precision) -> float:
         """What cancelling leaves of an output that is constant, and so rounds alike all around."""
-        return policy.OUTLIER * min(precision.eps, policy.FLOAT32.eps) * self._constant
+        return _residue(precision) * self._constant
 
     def saturation(self, slot: Slot, precision: Precision) -> float:
         """The error that flushing explains: none, unless the gradient has died away."""
@@ -167,6 +172,12 @@ class Floors:
         )
         self.excused = True
         return max(least, self.dust(slot.name, precision), precision.saturation * lively * died)
+
+    def last_digit(self, slot: Slot, precision: Precision) -> float:
+        """What one saturated unit loses in `1 - h * h`: a factor common to all that it feeds."""
+        lively, here = (self.livelier or self._claim).sizes[slot.name], self._claim.sizes[slot.name]
+        self.excused = True
+        return _residue(precision) * lively * (lively > policy.OUTLIER * here)
 
     def is_negligible(
         self, slot: Slot, bound: float, precision: Precision, by_differences: bool = False

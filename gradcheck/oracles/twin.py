@@ -211,14 +211,14 @@ class Comparison:
             tolerated += self.floors.saturation(slot, precision)
         factor = self._common_factor(slot)
         if mean <= tolerated and abs(factor) > precision.harmless:
-            # Flushing may take all of a gradient or part of one number, but gives no other factor.
+            # Flushing may take all of a gradient or part of one number. Other factors are slight.
             few = size <= policy.JITTERS**0.5 * peak(self.truth.g[span])  # carry nearly all of it
             partial = abs(factor) * size < (1 - policy.STRAIGHT) * mean  # of an error that sticks
             flushed = few or partial or abs(factor + 1) < policy.STRAIGHT
             floor = (
                 self.floors.saturation(slot, precision)
                 if flushed
-                else self.floors.dust(slot.name, FLOAT64)
+                else self.floors.dust(slot.name, FLOAT64) + self.floors.last_digit(slot, precision)
             )
             mean, tolerated = abs(factor) * size, precision.harmless * size + floor
         if mean > tolerated and self._beside:

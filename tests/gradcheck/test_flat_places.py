@@ -188,3 +188,15 @@ def test_an_output_that_cancels_to_zero_may_keep_one_rounding_of_its_terms(offse
 
     x = torch.randn(3, 8, generator=torch.Generator().manual_seed(0))
     assert check(sticking, (x,), against=twin, raise_exception=False).verdict == verdict
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "pass"), (1.01, "fail")])
+@pytest.mark.parametrize("z", [7.2, 8.0, 8.3])
+def test_one_saturated_unit_may_put_a_factor_on_all_that_it_feeds(z, factor, verdict):
+    def backward(dy, z):
+        return dy * (1 - z.tanh() ** 2) * (factor if z.dtype is torch.float32 else 1)
+
+    tanh = operation(torch.tanh, backward)
+    x, w = torch.randn(2, 1000, generator=torch.Generator().manual_seed(0))
+    w += x * (z - x @ w) / (x @ x)
+    assert check(lambda x, w: tanh(x @ w), (x, w), raise_exception=False).verdict == verdict
