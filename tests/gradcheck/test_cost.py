@@ -1,5 +1,7 @@
 """A pass takes a handful of calls whatever the size, and a failure a logarithmic number."""
 
+import subprocess
+import sys
 import tracemalloc
 from collections import Counter
 
@@ -68,3 +70,10 @@ def test_one_wrong_entry_among_a_million_is_located_in_a_small_multiple_of_their
         ("weight", (617, 283))
     ]
     assert peak < 40 * inputs[1].nbytes
+
+
+def test_a_first_check_does_not_wait_for_the_compiler_to_be_imported():
+    script = "import sys, torch, gradcheck\n"
+    script += "gradcheck.check(torch.nn.Linear(3, 2), (torch.randn(4, 3),))\n"
+    script += "assert 'torch._dynamo' not in sys.modules"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

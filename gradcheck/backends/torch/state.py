@@ -67,18 +67,23 @@ def all_of(contexts: list[AbstractContextManager[Any]]) -> AbstractContextManage
         return stack.pop_all()
 
 
+_set_deterministic = torch._C._set_deterministic_algorithms
+"""The public switch also imports the compiler, which takes a second, and sets its configuration."""
+
+
 @contextmanager
 def settings(wide: bool, poisoned: bool) -> Iterator[None]:
     """In deterministic mode, torch fills fresh memory with NaN."""
     dtype, mode = torch.get_default_dtype(), torch.get_deterministic_debug_mode()
+    warned = torch.is_deterministic_algorithms_warn_only_enabled()
     try:
         if wide:
             torch.set_default_dtype(torch.float64)
         if poisoned and not mode:
-            torch.set_deterministic_debug_mode("warn")
+            _set_deterministic(True, warn_only=True)
         yield
     finally:
         if wide:
             torch.set_default_dtype(dtype)
         if poisoned and not mode:
-            torch.set_deterministic_debug_mode(mode)
+            _set_deterministic(False, warn_only=warned)
