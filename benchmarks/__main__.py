@@ -43,7 +43,7 @@ def cells(row: Row) -> list[str]:
     elif row.most_seconds is not None:
         met = row.ours.seconds <= row.most_seconds
         target = f"{row.most_seconds:g} s, {'met' if met else '**missed**'}"
-    shown = "" if ratio is None else f"{ratio:,.{0 if ratio >= 10 else 2}f}x"
+    shown = "" if ratio is None else f"{ratio:,.0f}x" if ratio >= 10 else f"{ratio:#.2g}x"
     return [row.name, _cost(row.ours), row.peer_name, _cost(row.peer), shown, target]
 
 
