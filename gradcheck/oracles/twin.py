@@ -5,8 +5,6 @@ does not is rounding, which is a fault only when it takes half of the digits.
 """
 
 import math
-import statistics
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -16,7 +14,8 @@ from gradcheck.core.claim import Claim
 from gradcheck.core.decide import Evidence
 from gradcheck.core.operator import Operator
 from gradcheck.core.policy import CONFIDENCE, ENTRY_MARGIN, FLOAT64, Precision
-from gradcheck.core.vectors import Slot, Vector, coarsest, distance, dot, norm, peak, xp
+from gradcheck.core.vectors import Slot, Vector, coarsest, distance, dot, norm, peak
+from gradcheck.oracles.gaps import Gaps, mean_beyond_chance
 from gradcheck.oracles.subgradient import Surroundings, judge_choice
 
 
@@ -31,53 +30,6 @@ class Mismatch(NamedTuple):
     where: str = ""
 
 
-class _Gaps:
-    """The running mean and scatter of the gap between two vectors, over several points."""
-
-    def __init__(self) -> None:
-        self.count = 0
-        self._sum: Vector = 0.0
-        self._length: Vector = None
-        self._least: Vector = None
-
-    def add(self, gap: Vector) -> None:
-        self.count += 1
-        self._sum = gap + self._sum
-        size, first = abs(gap), self.count == 1
-        self._length = size if first else xp(gap).hypot(self._length, size)
-        self._least = size if first else xp(gap).minimum(self._least, size)
-
-    def least(self, span: slice) -> float:
-        """The norm of each entry's smallest gap, in which a chance tie or flip leaves no trace."""
-        return norm(self._least[span]) if self.count else 0.0
-
-    def mean(self, span: slice) -> float:
-        return norm(self._sum[span]) / self.count if self.count else 0.0
-
-    def entries(self, span: slice) -> Vector:
-        """Each entry's root mean square."""
-        return self._length[span] / self.count**0.5
-
-    def total(self, span: slice) -> float:
-        return norm(self.entries(span)) if self.count else 0.0
-
-    def scatter(self, span: slice) -> float:
-        total = self.total(span)
-        if not total or self.count < 2:
-            return total
-        return total * math.sqrt(
-            max(0, 1 - (self.mean(span) / total) ** 2) * self.count / (self.count - 1)
-        )
-
-    def chance(self, slot: Slot) -> float:
-        """How large the mean may be by chance. With few numbers, the scatter is itself unsure."""
-        freedom = max(self.count - 1, 1.0)
-        spread = self.scatter(slot.span)
-        if spread:  # a few entries may carry all of it
-            freedom *= max(1.0, (self.total(slot.span) / float(self.entries(slot.span).max())) ** 2)
-        return spread / max(self.count, 1) ** 0.5 * (2 + CONFIDENCE**2 / freedom)
-
-
 @dataclass
 class Comparison:
     claim: Claim
@@ -89,7 +41,7 @@ class Comparison:
     """Whether a jitter moves the inputs that are exactly zero."""
 
     def __post_init__(self) -> None:
-        self._y, self._g, self._peer_y, self._peer_g = _Gaps(), _Gaps(), _Gaps(), _Gaps()
+        self._y, self._g, self._peer_y, self._peer_g = Gaps(), Gaps(), Gaps(), Gaps()
         self._factors: dict[str, list[tuple[float, float]]] = {}
         self._beside: tuple[Claim, Claim] | None = None
         self._tries = 0
@@ -156,7 +108,7 @@ class Comparison:
         pairs = self._factors.get(slot.name, [])
         if len(pairs) < policy.JITTERS:
             return 0.0
-        own, peers = (_beyond_chance(factors) for factors in zip(*pairs, strict=True))
+        own, peers = (mean_beyond_chance(factors) for factors in zip(*pairs, strict=True))
         return own if abs(own) > 2 * abs(peers) else 0.0
 
     def _output(self, slot: Slot) -> Evidence:
@@ -337,13 +289,6 @@ class Comparison:
         )
         deviation += least / slot.length**0.5
         return deviation + self._peer_g.entries(span) if self._peer_g.count else deviation
-
-
-def _beyond_chance(numbers: Sequence[float]) -> float:
-    """Their mean, or zero if that could be chance. The factor is about Student's t at 0.1%."""
-    mean, count = statistics.fmean(numbers), len(numbers)
-    chance = statistics.stdev(numbers) / count**0.5 * (2 + CONFIDENCE**2 / (count - 1))
-    return mean * (abs(mean) > 2 * chance)
 
 
 def _standing_out(slot: Slot, error: Vector, deviation: Vector) -> list[Vector]:
