@@ -166,18 +166,22 @@ class Floors:
         """The error that flushing explains: none, unless the gradient has died away."""
         least = precision.tiny * precision.eps * policy.CONFIDENCE * slot.length**0.5
         claim = self.livelier or self._claim
-        died = claim.sizes[slot.name] > policy.OUTLIER * self._claim.sizes[slot.name]
         lively = max(
             claim.sizes[slot.name], claim.reference(slot.name) * (precision.cotangents == 1)
         )
         self.excused = True
-        return max(least, self.dust(slot.name, precision), precision.saturation * lively * died)
+        flushed = precision.saturation * lively * self._has_died(slot)
+        return max(least, self.dust(slot.name, precision), flushed)
 
     def last_digit(self, slot: Slot, precision: Precision) -> float:
         """What one saturated unit loses in `1 - h * h`: a factor common to all that it feeds."""
-        lively, here = (self.livelier or self._claim).sizes[slot.name], self._claim.sizes[slot.name]
+        lively = (self.livelier or self._claim).sizes[slot.name]
         self.excused = True
-        return _residue(precision) * lively * (lively > policy.OUTLIER * here)
+        return _residue(precision) * lively * self._has_died(slot)
+
+    def _has_died(self, slot: Slot) -> bool:
+        lively = self.livelier or self._claim
+        return lively.sizes[slot.name] > policy.OUTLIER * self._claim.sizes[slot.name]
 
     def is_negligible(
         self, slot: Slot, bound: float, precision: Precision, by_differences: bool = False

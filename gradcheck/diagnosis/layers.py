@@ -77,8 +77,6 @@ class _Inquiry:
 
     def _reaches_output(self, part: _Part) -> bool:
         """A layer may well detach what is only logged."""
-        if not isinstance(part.code, nn.Module):
-            return False
 
         def moved(y: Any) -> Any:
             return y * (1 + policy.MOVE) if torch.is_tensor(y) and y.is_floating_point() else y
@@ -183,8 +181,7 @@ def _record(model: Any, whole: Any) -> list[_Part]:
 
     def leave(output: Any) -> None:
         part, outputs = stack.pop(), _tensors(output)
-        own = part.code.parameters() if isinstance(part.code, nn.Module) else ()
-        fed = [x for x in (*part.ends, *own) if x.requires_grad]
+        fed = [x for x in (*part.ends, *part.code.parameters()) if x.requires_grad]
         part.detached = bool(fed and outputs) and not any(y.requires_grad for y in outputs)
         part.ends = fed if part.detached else outputs
 
